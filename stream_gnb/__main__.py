@@ -1,0 +1,4 @@
+from stream_gnb.cli import main
+
+if __name__ == "__main__":
+    main(prog_name="stream-gnb")

@@ -1,0 +1,43 @@
+"""The `stream-gnb` command. Each subcommand is a module here, and keeps its heavy imports inside itself."""
+
+from importlib import import_module
+from typing import Any
+
+import click
+
+from stream_gnb.errors import StreamGNBError
+
+_COMMANDS = ("demo", "run", "compare", "inspect", "merge", "serve", "export", "send", "broker")
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return import_module(f"{__name__}.{cmd_name}").command if cmd_name in _COMMANDS else None
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except StreamGNBError as error:
+            raise click.ClickException(str(error)) from None
+        except BrokenPipeError:
+            raise  # As after `| head`: click ends quietly.
+        except OSError as error:
+            where = f"{click.format_filename(error.filename)}: " if error.filename else ""
+            raise click.ClickException(f"{where}{error.strerror or error}") from None
+
+
+@click.group(
+    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
+)
+@click.version_option(package_name="stream-gnb", prog_name="stream-gnb")
+def main() -> None:
+    """Gaussian Naive Bayes that learns as it predicts, from a file or a Kafka topic.
+
+    \b
+    Example:
+      stream-gnb demo
+      stream-gnb run payments.csv --label fraud --model payments.gnb
+    """
