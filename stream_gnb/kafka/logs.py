@@ -1,0 +1,49 @@
+"""Send logs to stderr, as plain lines or as one JSON object a line."""
+
+import json
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+
+from stream_gnb.kafka.settings import MonitoringSettings
+
+
+class _Formatter(logging.Formatter):
+    def __init__(self, log_format: str, worker: int | None) -> None:
+        super().__init__()
+        self._log_format = log_format
+        self._worker = worker
+
+    def format(self, record: logging.LogRecord) -> str:
+        time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
+        message = super().format(record)
+        if self._log_format == "plain":
+            return f"{time} {record.levelname} {f'worker {self._worker}: ' if self._worker else ''}{message}"
+        entry = {"time": time, "level": record.levelname.lower(), "logger": record.name, "message": message}
+        worker = {"worker": self._worker} if self._worker else {}
+        return json.dumps(entry | worker | getattr(record, "figures", {}))
+
+
+@contextmanager
+def logging_to_stderr(
+    settings: MonitoringSettings | None = None, worker: int | None = None
+) -> Iterator[None]:
+    """Log inside the block. `worker` tells the processes of one command apart."""
+    settings = settings or MonitoringSettings()
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Formatter(settings.log_format, worker))
+    # kafka-python logs every retry as an error, and the worker reports what matters in one line.
+    # Its own debug level stays off, because that prints requests, SASL's included.
+    client_level = logging.INFO if settings.log_level == "debug" else logging.CRITICAL
+    levels = {"stream_gnb": settings.log_level.upper(), "kafka": client_level}
+    before = {name: logging.getLogger(name).level for name in levels}
+    for name, level in levels.items():
+        logging.getLogger(name).setLevel(level)
+    logging.root.addHandler(handler)
+    try:
+        yield
+    finally:
+        logging.root.removeHandler(handler)
+        for name, level in before.items():
+            logging.getLogger(name).setLevel(level)
