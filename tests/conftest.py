@@ -1,12 +1,14 @@
 import os
 import uuid
 from contextlib import ExitStack
+from itertools import count
 
 import pytest
 
 from stream_gnb.kafka.broker import LocalBroker
 from stream_gnb.kafka.settings import KafkaSettings
 from tests.brokers import SharedBroker, require_kafka, shared_servers
+from tests.processes import Command
 
 BROKER_CONTACT = pytest.StashKey[str]()
 
@@ -63,3 +65,11 @@ def start_broker(kafka_installed):
     """Start a broker for this test alone, with the arguments of LocalBroker."""
     with ExitStack() as running:
         yield lambda *args, **kwargs: running.enter_context(LocalBroker(*args, **kwargs))
+
+
+@pytest.fixture
+def launch(tmp_path):
+    """Start a Command. Whatever is left of it is killed after the test."""
+    logs = (tmp_path / f"command-{number}.log" for number in count(1))
+    with ExitStack() as running:
+        yield lambda *arguments, **kwargs: running.enter_context(Command(arguments, next(logs), **kwargs))

@@ -55,10 +55,10 @@ class _Node:
         return self.folder / "server.log"
 
     def failure(self, what: str) -> BrokerFailed:
-        cause = re.search(
-            r"^[\w.]+(?:Exception|Error): (.+)", self.log_file.read_text(errors="replace"), re.M
-        )
-        return BrokerFailed(f"The local broker {what}: {cause[1] if cause else f'see {self.log_file}'}")
+        """Quotes the log, which may be in a temporary folder that is about to go."""
+        log = self.log_file.read_text(errors="replace")
+        causes = re.findall(r"\w(?:Exception|Error): (.+)", log) or log.splitlines() or ["it logged nothing"]
+        return BrokerFailed(f"The local broker {what}: {causes[-1]}")
 
     def kill(self) -> None:
         if self.process and self.process.stdin:
