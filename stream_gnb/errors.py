@@ -26,6 +26,12 @@ class ModelFileError(StreamGNBError, ValueError):
     """A model file is truncated, damaged, foreign or from a newer release."""
 
 
+class UnknownName(StreamGNBError, KeyError):
+    """The model has no such class or feature."""
+
+    __str__ = Exception.__str__  # KeyError's would put the message in quotes.
+
+
 def quoted(value: object) -> str:
     """A user's value for a message: short, on one line, and with no control characters."""
     if isinstance(value, str):

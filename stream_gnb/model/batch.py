@@ -1,0 +1,108 @@
+"""Takes screened rows through the kernel: makes room for their names, and lays them out as it reads them."""
+
+import numpy as np
+
+from stream_gnb.model import layout as at
+from stream_gnb.model.accumulator import Accumulator
+from stream_gnb.model.compiled import kernel
+from stream_gnb.model.explanation import LogDensities
+from stream_gnb.model.layout import NO_BOOLS, NO_FLOATS, NO_INTS, Bools, Inputs
+from stream_gnb.model.limits import Newcomers, find_newcomers
+from stream_gnb.model.rows import Predictions, Rows
+from stream_gnb.model.screening import Refusal, check_clock
+
+
+class BatchRun:
+    """One pass over rows. Making it changes nothing, so a caller can still back out after seeing `refused`."""
+
+    def __init__(
+        self, model: Accumulator, rows: Rows, refused: dict[int, Refusal], limited: bool = True
+    ) -> None:
+        self._model, self._rows = model, rows
+        self._newcomers = Newcomers(model, limited)
+        self._learning: Bools | None = None
+        if rows.labels is not None:
+            learning = rows.labels.codes >= 0
+            if rows.weights is not None:
+                learning &= rows.weights > 0
+            learning[list(refused)] = False
+            if learning.any():
+                check_clock(model, rows.times is not None)
+                self._newcomers = find_newcomers(model, rows, learning, limited)
+                learning[list(self._newcomers.refused)] = False
+            self._learning = learning if learning.any() else None
+        self.refused = refused | self._newcomers.refused
+
+    def run(self, wanted: int, explain: bool = False) -> Predictions:
+        model, rows, new = self._model, self._rows, self._newcomers
+        if self._learning is not None:
+            model.grow(new.classes, new.features, new.categories)
+            if model.settings.half_life:
+                model.clock = "rows" if rows.times is None else "time"
+        inputs = self.inputs(wanted)
+        known_from = np.array([new.classes.get(label, -1) + 1 for label in model.classes], np.int64)
+        predictions = Predictions(list(model.classes), inputs.winners, inputs.probabilities, known_from)
+        step = kernel("step")
+        if not explain:
+            step(model.state, model.work, inputs, 0, len(rows), wanted)
+            return predictions
+        predictions.explanations = [None] * len(rows)
+        for i in range(len(rows)):
+            queried = not inputs.queried.size or inputs.queried[i]
+            densities = LogDensities(model, inputs, i) if queried else None
+            step(model.state, model.work, inputs, i, i + 1, wanted)
+            if densities:
+                predictions.explanations[i] = densities.explanation(inputs.probabilities[i])
+        return predictions
+
+    def inputs(self, wanted: int) -> Inputs:
+        model, rows, count = self._model, self._rows, len(self._rows)
+        codes = np.full((count, len(model.slots)), -1, np.int64)
+        for feature, (name, slots) in enumerate(model.slots.items()):
+            if column := rows.categories.get(name):
+                codes[:, feature] = column.through([slots.get(value, -1) for value in column.values])
+        labels = NO_INTS
+        if rows.labels is not None and self._learning is not None:
+            labels = rows.labels.through([model.classes.get(label, -1) for label in rows.labels.values])
+            if not self._learning.all():
+                labels[~self._learning] = -1
+        queried = NO_BOOLS if rows.queried is None else rows.queried
+        if self.refused:
+            queried = queried.copy() if queried.size else np.ones(count, np.bool_)
+            queried[list(self.refused)] = False
+        inputs = Inputs(
+            values=rows.values.ravel("K"),
+            columns=NO_INTS,
+            starts=NO_INTS,
+            codes=codes,
+            labels=labels,
+            weights=NO_FLOATS if rows.weights is None else rows.weights,
+            times=NO_FLOATS if rows.times is None else rows.times,
+            queried=queried,
+            winners=np.full(count if wanted else 0, -1, np.int64),
+            probabilities=np.zeros((count, len(model.classes) if wanted == at.PROBABILITIES else 0)),
+            width=0,
+            row_step=0,
+            column_step=0,
+        )
+        return self._with_values(inputs)
+
+    def _with_values(self, inputs: Inputs) -> Inputs:
+        """Line the rows' columns up with the model's."""
+        rows, values, width = self._rows, self._rows.values, len(self._model.columns)
+        places = np.array([self._model.columns.get(name, -1) for name in rows.names], np.int64)
+        if rows.columns is not None:
+            return inputs._replace(columns=places.take(rows.columns), starts=rows.starts)
+        known = np.flatnonzero(places >= 0)
+        if 4 * len(known) < width:
+            starts = np.arange(len(rows) + 1) * len(known)
+            return inputs._replace(
+                values=values[:, known].ravel(), columns=np.tile(places[known], len(rows)), starts=starts
+            )
+        if not np.array_equal(places, np.arange(width)):
+            values = np.full((len(rows), width), np.nan, order="C" if values.flags.c_contiguous else "F")
+            values[:, places[known]] = rows.values if len(known) == len(places) else rows.values[:, known]
+        row_step, column_step = (width, 1) if values.flags.c_contiguous else (1, len(rows))
+        return inputs._replace(
+            values=values.ravel("K"), width=width, row_step=row_step, column_step=column_step
+        )

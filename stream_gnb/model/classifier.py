@@ -1,0 +1,297 @@
+"""The public model."""
+
+import copy
+import math
+import os
+import threading
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, Self
+
+from numpy.typing import NDArray
+
+from stream_gnb.atomic import write_atomically
+from stream_gnb.errors import IncompatibleModels, InvalidObservation, UnknownName, listed, quoted
+from stream_gnb.model import file_format
+from stream_gnb.model.accumulator import Accumulator
+from stream_gnb.model.batch import BatchRun
+from stream_gnb.model.explanation import LogDensities
+from stream_gnb.model.layout import COUNT, M2, MEAN, NOTHING, PROBABILITIES, WINNER, Floats
+from stream_gnb.model.names import Feature, Label
+from stream_gnb.model.one_row import CANNOT, OneRow
+from stream_gnb.model.rows import Explanation, Predictions, Rows
+from stream_gnb.model.screening import Refusal, check_names, refusals
+from stream_gnb.model.settings import ModelSettings, checked_settings
+from stream_gnb.model.tables import row_prefix, rows_of_mapping, rows_of_table, teaching
+
+Observation = Mapping[Any, Any]
+
+
+class StreamingGNB:
+    """Gaussian Naive Bayes that learns one observation at a time.
+
+    None, NaN and an absent key all mean a missing value. Features and classes may appear at any
+    time. A refused row or batch raises `InvalidObservation` and changes nothing. Every method may
+    be called from any thread; calls on one model take turns.
+
+    Args:
+        smoothing: How many rows' worth of the pooled variance each class's variance is given.
+            0 is the textbook model.
+        priors: Each class's probability. By default, its share of the rows learned.
+        half_life: Forget: a row's weight halves after this many rows, or units of `t` when that is passed.
+        adaptive: Follow drift by mixing the long memory with short ones. There is nothing to tune.
+        categorical: The features whose values are counted, not measured.
+
+    >>> model = StreamingGNB()
+    >>> for amount, label in [(35, "ok"), (42, "ok"), (58, "ok"), (380, "fraud"), (640, "fraud")]:
+    ...     model.learn_one({"amount": amount}, label)
+    >>> model.predict_one({"amount": 450})
+    'fraud'
+    """
+
+    def __init__(
+        self,
+        smoothing: float = 1.0,
+        priors: Mapping[Any, float] | None = None,
+        half_life: float | None = None,
+        adaptive: bool = False,
+        categorical: Iterable[Feature] | None = None,
+    ) -> None:
+        self._model = Accumulator(checked_settings(smoothing, priors, half_life, adaptive, categorical))
+        self._one_row: OneRow | None = None
+        self._lock = threading.Lock()
+        self.metadata: dict[str, Any] = {}  # Plain data of your own, saved with the model.
+
+    @classmethod
+    def from_settings(cls, settings: ModelSettings) -> Self:
+        return cls(**settings.arguments())
+
+    # One row
+
+    def learn_one(self, x: Observation, y: Any, w: float = 1.0, t: float | None = None) -> None:
+        """Learn that `x` has the label `y`, `w` times over. `t` is the row's time, for a half-life."""
+        with self._lock:
+            if not (self._one_row or self._new_one_row()).learn(x, y, w, t):
+                rows = teaching(rows_of_mapping(self._model, x), [y], [w], None if t is None else [t])
+                self._run(rows, NOTHING)
+
+    def predict_one(self, x: Observation) -> Any:
+        """The most probable label, or None before any learning."""
+        with self._lock:
+            row = self._one_row or self._new_one_row()
+            winner = row.predict(x, WINNER)
+            if winner == CANNOT:
+                winner = self._run(rows_of_mapping(self._model, x), WINNER).best[0]
+            return row.classes[winner] if winner >= 0 else None
+
+    def predict_proba_one(self, x: Observation) -> dict[Any, float]:
+        """Each class's probability, or {} before any learning."""
+        with self._lock:
+            row = self._one_row or self._new_one_row()
+            winner, probabilities = row.predict(x, PROBABILITIES), row.probabilities
+            if winner == CANNOT:
+                predictions = self._run(rows_of_mapping(self._model, x), PROBABILITIES)
+                winner, probabilities = predictions.best[0], predictions.probabilities[0].data
+            return dict(zip(row.classes, probabilities.tolist())) if winner >= 0 else {}  # noqa: B905
+
+    def joint_log_likelihood(self, x: Observation) -> dict[Any, float]:
+        """For each class, log P(class) plus the features' log densities. Uses the long memory alone."""
+        return self._log_densities(x).joint()
+
+    def explain_one(self, x: Observation) -> Explanation | None:
+        """Each feature's share of the log-odds between the winner and the runner-up.
+
+        None with fewer than two classes. Uses the long memory alone.
+        """
+        return self._log_densities(x).explanation()
+
+    # Many rows. X is a 2-D array whose columns are `features`, or a pandas, polars or pyarrow frame.
+
+    def learn_many(self, X: Any, y: Any, w: Any = None, t: Any = None) -> None:
+        """Learn all of the rows in order or, if one is refused, none."""
+        with self._lock:
+            self._run(teaching(rows_of_table(self._model, X), y, w, t), NOTHING)
+
+    def predict_many(self, X: Any) -> NDArray[Any]:
+        """A label per row; None before any learning."""
+        with self._lock:
+            return self._run(self._query(X), WINNER).labels()
+
+    def predict_proba_many(self, X: Any) -> Floats:
+        """A row of probabilities per row, in the order of `classes`."""
+        with self._lock:
+            return self._run(self._query(X), PROBABILITIES).probabilities
+
+    def predict_then_learn_many(self, X: Any, y: Any, w: Any = None, t: Any = None) -> NDArray[Any]:
+        """The labels that `predict_one` followed by `learn_one` would give, row by row."""
+        with self._lock:
+            return self._run(teaching(self._query(X), y, w, t), WINNER).labels()
+
+    def process_rows(
+        self, rows: Rows, *, explain: bool = False, shard: "StreamingGNB | None" = None
+    ) -> tuple[Predictions, dict[int, Refusal]]:
+        """For `events.Processor`: predict and learn row by row, skipping the refused rows.
+
+        `shard` learns the same rows. In adaptive mode it is the shard's short memories that are used.
+        """
+        with self._lock:
+            self._one_row = None
+            if shard and self.adaptive:
+                self._model.adopt_short_memories(shard._model)
+            run = BatchRun(self._model, rows, refusals(self._model, rows))
+            predictions = run.run(PROBABILITIES, explain)
+            if shard:
+                with shard._lock:
+                    shard._one_row = None
+                    BatchRun(shard._model, rows, run.refused, limited=False).run(NOTHING)
+                    if self.adaptive:
+                        shard._model.adopt_short_memories(self._model)
+            return predictions, run.refused
+
+    def check_names(self, rows: Rows) -> None:
+        """Raise `InvalidObservation` if the rows have values, but none for a feature that the model knows."""
+        with self._lock:
+            check_names(self._model, rows)
+
+    # What was learned
+
+    @property
+    def classes(self) -> list[Any]:
+        """The labels learned, sorted."""
+        with self._lock:
+            return list(self._model.classes)
+
+    @property
+    def features(self) -> list[Any]:
+        """The features learned, in order of arrival."""
+        with self._lock:
+            return list(self._model.features)
+
+    @property
+    def class_counts(self) -> dict[Any, float]:
+        """Each class's total weight."""
+        with self._lock:
+            model = self._model
+            return dict(zip(model.classes, (model.state.weights[:-1] * model.decay).tolist(), strict=True))
+
+    def weight(self, c: Label, feature: Feature) -> float:
+        """The total weight of the class's rows that had this numeric feature."""
+        return self._cell(c, feature)[0]
+
+    def mean(self, c: Label, feature: Feature) -> float:
+        """The sample mean; NaN if the class never had the feature."""
+        count, mean, _ = self._cell(c, feature)
+        return mean if count else math.nan
+
+    def variance(self, c: Label, feature: Feature) -> float:
+        """The sample variance (ddof=1), unsmoothed; NaN unless the weight is over 1."""
+        count, _, m2 = self._cell(c, feature)
+        return m2 / (count - 1.0) if count > 1.0 else math.nan
+
+    def category_counts(self, c: Label, feature: Feature) -> dict[Any, float]:
+        """The weight of each value of a categorical feature in the class."""
+        with self._lock:
+            model = self._model
+            tallies = model.state.tallies[_named("class", c, model.classes)] * model.decay
+            slots = _named("categorical feature", feature, model.slots)
+            return {value: float(tallies[slot]) for value, slot in slots.items()}
+
+    @property
+    def settings(self) -> ModelSettings:
+        return self._model.settings
+
+    smoothing = property(lambda self: self.settings.smoothing)
+    priors = property(lambda self: self.settings.arguments()["priors"])
+    half_life = property(lambda self: self.settings.half_life)
+    adaptive = property(lambda self: self.settings.adaptive)
+    categorical = property(lambda self: self.settings.categorical)
+
+    # Merging and saving
+
+    def merge(self, *others: "StreamingGNB") -> Self:
+        """A new model of all the rows that these have learned. Short memories start afresh."""
+        merged = self.from_settings(self.settings)
+        for model in (self, *others):
+            if not isinstance(model, StreamingGNB):
+                raise IncompatibleModels(f"Only a StreamingGNB can be merged, not {quoted(model)}.")
+            with model._lock:
+                merged._model.absorb(model._model)
+                merged.metadata = copy.deepcopy(model.metadata) | merged.metadata
+        return merged
+
+    def to_bytes(self) -> bytes:
+        with self._lock:
+            return file_format.encode(self._model, self.metadata)
+
+    @classmethod
+    def from_bytes(cls, data: bytes, name: str = "The data") -> Self:
+        """Raises `ModelFileError`, which calls the bytes `name`."""
+        model = cls()
+        model._model, model.metadata = file_format.decode(bytes(data), name)
+        return model
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model. A crash leaves the old file or the new one, never a part."""
+        write_atomically(path, self.to_bytes())
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        with Path(path).open("rb") as file:
+            start = file.read(len(file_format.MAGIC))  # A foreign file may be huge.
+            return cls.from_bytes(
+                start + file.read() if start == file_format.MAGIC else start, os.fspath(path)
+            )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.from_bytes, (self.to_bytes(),)
+
+    def __repr__(self) -> str:
+        defaults = ModelSettings().arguments()
+        given = (
+            f"{name}={value!r}"
+            for name, value in self.settings.arguments().items()
+            if value != defaults[name]
+        )
+        return f"{type(self).__name__}({', '.join(given)})"
+
+    def _new_one_row(self) -> OneRow:
+        self._one_row = OneRow(self._model)
+        return self._one_row
+
+    def _query(self, X: Any) -> Rows:
+        rows = rows_of_table(self._model, X)
+        check_names(self._model, rows)
+        return rows
+
+    def _checked(self, rows: Rows) -> BatchRun:
+        refused = refusals(self._model, rows)
+        if not refused:
+            run = BatchRun(self._model, rows, refused)
+            if not (refused := run.refused):
+                return run
+        raise InvalidObservation(row_prefix(rows, min(refused)) + refused[min(refused)].reason)
+
+    def _run(self, rows: Rows, wanted: int) -> Predictions:
+        run = self._checked(rows)
+        if rows.labels is not None:
+            self._one_row = None
+        return run.run(wanted)
+
+    def _log_densities(self, x: Observation) -> LogDensities:
+        with self._lock:
+            return LogDensities(
+                self._model, self._checked(rows_of_mapping(self._model, x)).inputs(NOTHING), 0
+            )
+
+    def _cell(self, c: Label, feature: Feature) -> tuple[float, float, float]:
+        with self._lock:
+            model = self._model
+            row, column = _named("class", c, model.classes), _named("numeric feature", feature, model.columns)
+            cell = model.state.cells[row, :, column].tolist()
+            return cell[COUNT] * model.decay, cell[MEAN], cell[M2] * model.decay
+
+
+def _named(kind: str, name: Any, known: Mapping[Any, Any]) -> Any:
+    if name not in known:
+        raise UnknownName(f"The model has no {kind} {quoted(name)}. It has {listed(known)}.")
+    return known[name]

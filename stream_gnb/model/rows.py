@@ -1,0 +1,145 @@
+"""Rows in columns, and their predictions: what a batch looks like on its way in and out."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import count, pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_gnb.errors import quoted
+from stream_gnb.model.layout import Bools, Floats, Ints
+from stream_gnb.model.names import Feature, Label, is_missing
+
+
+class Coded(NamedTuple):
+    """A column as its distinct values, and for each row an index into them; -1 is missing."""
+
+    values: Sequence[Any]
+    codes: NDArray[np.integer]
+
+    @classmethod
+    def of(cls, column: Sequence[Any]) -> "Coded":
+        index: dict[Any, int] = defaultdict(count().__next__)
+        try:
+            codes = np.fromiter(map(index.__getitem__, column), np.int64, len(column))
+        except TypeError:
+            return cls.of([_hashable(value) for value in column])
+        values = list(index)
+        missing = [is_missing(value) for value in values]
+        return cls(values, np.where(np.array(missing)[codes], -1, codes) if any(missing) else codes)
+
+    def through(self, table: Sequence[int]) -> Ints:
+        """Each row's entry in `table`, which has one per value; -1 stays -1."""
+        return np.array([*table, -1], np.int64).take(self.codes)
+
+    def among(self, codes: Iterable[int]) -> Bools:
+        """Which rows have one of these codes."""
+        picked = np.zeros(len(self.values) + 1, np.bool_)
+        picked[list(codes)] = True
+        return picked.take(self.codes)
+
+
+class _Unhashable:
+    """Stands in for a list or the like, until its row is refused."""
+
+    def __init__(self, value: object) -> None:
+        self._text = quoted(value)
+
+    def __repr__(self) -> str:
+        return self._text
+
+
+def _hashable(value: object) -> object:
+    try:
+        hash(value)
+    except TypeError:
+        return _Unhashable(value)
+    return value
+
+
+@dataclass(slots=True)
+class Rows:
+    """Dense rows have `values[row, name]`. Sparse row `i` has `values[starts[i]:starts[i + 1]]`,
+    and `columns` holds each value's index into `names`. NaN is a missing value.
+    """
+
+    names: Sequence[Feature]  # Of the numeric features.
+    values: Floats
+    categories: Mapping[Feature, Coded] = field(default_factory=dict)
+    labels: Coded | None = None  # A row without one is not learned.
+    weights: Floats | None = None
+    times: Floats | None = None
+    queried: Bools | None = None  # The rows to predict; None is all.
+    columns: Ints | None = None
+    starts: Ints | None = None
+    order: Sequence[Feature] = ()  # How the caller ordered numeric and categorical features among each other.
+
+    def __post_init__(self) -> None:
+        # The kernels read memory as it lies, with no checks.
+        self.values = np.require(self.values, np.float64, "A" if self.values.flags.forc else "CA")
+        self.weights, self.times = (_plain(column, np.float64) for column in (self.weights, self.times))
+        self.columns, self.starts = (_plain(column, np.int64) for column in (self.columns, self.starts))
+        self.queried = _plain(self.queried, np.bool_)
+        coded = [column.codes for column in (self.labels, *self.categories.values()) if column]
+        assert all(
+            len(c) == len(self) for c in (self.weights, self.times, self.queried, *coded) if c is not None
+        )
+        assert self.starts is not None or self.values.shape[1] == len(set(self.names)) == len(self.names)
+
+    def __len__(self) -> int:
+        return len(self.values) if self.starts is None else len(self.starts) - 1
+
+    def entries(self, mask: Bools) -> tuple[Ints, Ints]:
+        """The row, and the index into `names`, of each value picked by a mask shaped like `values`."""
+        picked = np.flatnonzero(mask)
+        if self.starts is None or self.columns is None:
+            return np.divmod(picked, max(len(self.names), 1))
+        return np.searchsorted(self.starts, picked, side="right") - 1, self.columns[picked]
+
+
+def _plain(column: NDArray[Any] | None, dtype: type) -> NDArray[Any] | None:
+    return None if column is None else np.require(column, dtype, "CA")
+
+
+class Explanation(NamedTuple):
+    """Why one class beat the next: `prior + sum(features.values()) == log_odds`."""
+
+    prediction: Label
+    runner_up: Label
+    log_odds: float
+    prior: float
+    features: dict[Feature, float]  # Largest in size first. A positive share speaks for `prediction`.
+
+
+@dataclass(slots=True)
+class Predictions:
+    classes: list[Label]
+    best: Ints  # An index into `classes`, or -1 before any learning.
+    probabilities: Floats  # [row, class]; 0 for a class that was not known yet.
+    known_from: Ints  # For each class, the first row at which it was known.
+    explanations: list[Explanation | None] | None = None
+
+    def __len__(self) -> int:
+        return len(self.best)
+
+    def segments(self) -> Iterator[tuple[int, int, list[int]]]:
+        """Runs of rows, each with the indices of the classes that were known throughout it."""
+        edges = sorted({0, len(self), *np.minimum(self.known_from, len(self)).tolist()})
+        for start, stop in pairwise(edges):
+            yield start, stop, np.flatnonzero(self.known_from <= start).tolist()
+
+    def take(self, rows: Ints) -> "Predictions":
+        """Only these rows, which are in ascending order."""
+        explanations = self.explanations and [self.explanations[row] for row in rows]
+        known_from = np.searchsorted(rows, self.known_from)
+        return Predictions(self.classes, self.best[rows], self.probabilities[rows], known_from, explanations)
+
+    def labels(self) -> NDArray[Any]:
+        """An array of numbers or booleans where all labels are such, else of objects."""
+        kinds = set(map(type, self.classes))
+        if len(kinds) == 1 and str not in kinds and self.best.min(initial=0) >= 0:
+            return np.array(self.classes).take(self.best)
+        return np.array([*self.classes, None], object).take(self.best)

@@ -1,0 +1,126 @@
+"""Which rows a model refuses, and why. Nothing here changes the model."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stream_gnb.errors import InvalidObservation, listed, quoted
+from stream_gnb.model.accumulator import Accumulator
+from stream_gnb.model.compiled import kernel
+from stream_gnb.model.layout import LARGEST_VALUE
+from stream_gnb.model.names import Feature, as_feature, as_label
+from stream_gnb.model.rows import Coded, Rows
+
+LARGEST_WEIGHT = 1e30
+
+
+class Refusal(NamedTuple):
+    kind: str  # "value", "label", "weight", "time" or "limit".
+    reason: str
+
+
+def refusals(model: Accumulator, rows: Rows) -> dict[int, Refusal]:
+    """The rows that are wrong in themselves, each with its first reason. `limits` finds the others."""
+    found: dict[int, Refusal] = {}
+    for row, refusal in _faults(model, rows):
+        found.setdefault(int(row), refusal)
+    return found
+
+
+def check_clock(model: Accumulator, timed: bool) -> None:
+    if model.clock == "rows" and timed:
+        raise InvalidObservation(
+            "This model's half-life counts rows, because it first learned without t. Omit t."
+        )
+    if model.clock == "time" and not timed:
+        raise InvalidObservation(
+            "This model's half-life is in time, because it first learned with t. Pass t."
+        )
+
+
+def check_names(model: Accumulator, rows: Rows) -> None:
+    """Refuse a query that has values, but none for a feature that a trained model knows."""
+    names = [*rows.names, *rows.categories]
+    if not model.features or not names or all(name in model.features for name in names):
+        return
+    known = [name in model.features for name in names]
+    if any(_has_value(rows, j) for j in np.flatnonzero(known)):
+        return
+    if any(_has_value(rows, j) for j in range(len(names))):
+        raise InvalidObservation(
+            f"The data has no value for any feature that the model knows. The data has {listed(names)}; "
+            f"the model has {listed(model.features)}. Rename the features, or use another model."
+        )
+
+
+def not_a_number(name: Feature, value: object) -> str:
+    advice = " or name the feature in categorical" if isinstance(value, str) else ""
+    return f"{quoted(name)} is {quoted(value)}, which is not a number. Fix the value{advice}."
+
+
+def too_large(name: Feature, value: object) -> str:
+    return f"{quoted(name)} is {quoted(value)}, over the limit of {LARGEST_VALUE:g} in size. Fix or omit the value."
+
+
+def _has_value(rows: Rows, feature: int) -> bool:
+    """`feature` counts through the numeric features, then the categorical ones."""
+    if feature >= len(rows.names):
+        return bool((list(rows.categories.values())[feature - len(rows.names)].codes >= 0).any())
+    values = rows.values[:, feature] if rows.columns is None else rows.values[rows.columns == feature]
+    return not np.isnan(values).all()
+
+
+def _faults(model: Accumulator, rows: Rows) -> Iterator[tuple[int, Refusal]]:
+    if kernel("any_too_large")(rows.values.ravel("K")):
+        mask = np.abs(rows.values) > LARGEST_VALUE
+        for row, column, value in zip(*rows.entries(mask), rows.values[mask].tolist(), strict=True):
+            yield row, Refusal("value", too_large(rows.names[column], value))
+    for name, values in rows.categories.items():
+        yield from _bad_values(values, "value", partial(as_label, what=quoted(name)), model.slots[name])
+    if rows.labels is None:
+        return
+    yield from _bad_values(rows.labels, "label", partial(_check_label, model), model.classes)
+    labelled = rows.labels.codes >= 0
+    if bad_names := _reasons(rows.names, as_feature, model.columns):
+        for row, column in zip(*rows.entries(~np.isnan(rows.values) | (rows.columns is None)), strict=True):
+            if labelled[row] and column in bad_names:
+                yield row, Refusal("value", bad_names[column])
+    if rows.weights is not None:
+        for row in np.flatnonzero(labelled & ~((rows.weights >= 0) & (rows.weights <= LARGEST_WEIGHT))):
+            reason = f"The weight is {rows.weights[row]}. Use a number from 0 to {LARGEST_WEIGHT:g}."
+            yield row, Refusal("weight", reason)
+    if model.settings.half_life and rows.times is not None:
+        for row in np.flatnonzero(labelled & ~(np.abs(rows.times) <= LARGEST_VALUE)):
+            yield (
+                row,
+                Refusal("time", f"The time is {rows.times[row]}. A half-life in time needs a finite one."),
+            )
+
+
+def _check_label(model: Accumulator, label: object) -> None:
+    priors = dict(model.settings.priors or ())
+    if as_label(label) not in priors and priors:
+        raise ValueError(
+            f"the label {quoted(label)} is not among the priors' {listed(priors)}. Give it a prior."
+        )
+
+
+def _reasons(values: Sequence[Any], check: Callable[[Any], object], known: dict[Any, int]) -> dict[int, str]:
+    reasons = {}
+    for code, value in enumerate(values):
+        try:
+            if value not in known:
+                check(value)
+        except ValueError as error:
+            reasons[code] = str(error)[0].upper() + str(error)[1:]
+    return reasons
+
+
+def _bad_values(
+    column: Coded, kind: str, check: Callable[[Any], object], known: dict[Any, int]
+) -> Iterator[tuple[int, Refusal]]:
+    if reasons := _reasons(column.values, check, known):
+        for row in np.flatnonzero(column.among(reasons)):
+            yield row, Refusal(kind, reasons[column.codes[row]])

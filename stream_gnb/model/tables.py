@@ -1,0 +1,176 @@
+"""Turns what callers pass (mappings, arrays, frames and series) into `Rows`."""
+
+import contextlib
+import math
+import struct
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_gnb.errors import InvalidObservation, listed, quoted
+from stream_gnb.model.accumulator import Accumulator
+from stream_gnb.model.layout import Floats
+from stream_gnb.model.names import Feature, is_missing
+from stream_gnb.model.rows import Coded, Rows
+from stream_gnb.model.screening import not_a_number, too_large
+
+NUMERIC_KINDS = "fiub"
+
+
+def rows_of_mapping(model: Accumulator, x: Mapping[Any, Any]) -> Rows:
+    if not hasattr(x, "items"):
+        raise InvalidObservation(f"x is {quoted(x)}. Pass a mapping of feature names to values.")
+    numbers = {name: _number(name, value) for name, value in x.items() if name not in model.slots}
+    numbers = {name: value for name, value in numbers.items() if not math.isnan(value)}
+    categories = {name: Coded.of([v]) for name, v in x.items() if name in model.slots and not is_missing(v)}
+    order = [name for name, _ in x.items() if name in numbers or name in categories]
+    return Rows(list(numbers), np.array([list(numbers.values())]), categories, order=order)
+
+
+def rows_of_table(model: Accumulator, table: Any) -> Rows:
+    if not isinstance(table, np.ndarray | list | tuple):
+        import narwhals as nw  # Slow to import, and arrays do not need it.
+
+        try:
+            frame = nw.from_native(table, eager_only=True, pass_through=True)
+        except nw.exceptions.DuplicateError:
+            raise InvalidObservation("X has two columns of the same name. Rename one.") from None
+        if isinstance(frame, nw.DataFrame):
+            return _rows_of_frame(model, frame)
+    return _rows_of_array(model, _array(table))
+
+
+def teaching(rows: Rows, y: Any, w: Any, t: Any) -> Rows:
+    """Give rows their labels, weights and times."""
+    rows.labels = _coded(_column("y", y, len(rows)))
+    if (missing := np.flatnonzero(rows.labels.codes < 0)).size:
+        raise InvalidObservation(
+            f"{row_prefix(rows, missing[0])}The label is missing. Learn only labelled rows."
+        )
+    rows.weights = None if w is None else _numbers("w", _column("w", w, len(rows), one_for_all=True))
+    rows.times = None if t is None else _numbers("t", _column("t", t, len(rows), one_for_all=True))
+    return rows
+
+
+def row_prefix(rows: Rows | NDArray[Any], row: int) -> str:
+    return f"Row {row}: " if len(rows) > 1 else ""
+
+
+def _rows_of_array(model: Accumulator, array: NDArray[Any]) -> Rows:
+    if array.ndim != 2:
+        raise InvalidObservation(
+            f"X has the shape {array.shape}. Pass a dense 2-D array or a frame, with a row per observation."
+        )
+    names: Sequence[Feature] = list(model.features) or range(array.shape[1])
+    if len(names) != array.shape[1]:
+        raise InvalidObservation(
+            f"X has {array.shape[1]} columns, but the model has {len(names)} features: {listed(names)}. "
+            "Pass those in that order, or pass a frame."
+        )
+    if not model.features and (absent := [name for name in model.slots if name not in names]):
+        raise InvalidObservation(
+            f"categorical names {listed(absent)}, but an array's columns are 0 to {len(names) - 1}. "
+            "Pass a frame, or list positions in categorical."
+        )
+    if array.dtype.kind in NUMERIC_KINDS and not model.slots:
+        return Rows(names, array)
+    return _rows_of_columns(model, names, iter(array.T), len(array))
+
+
+def _rows_of_frame(model: Accumulator, frame: Any) -> Rows:
+    names = frame.columns
+    # Where the library holds one block of numbers, this does not copy it.
+    if (
+        names
+        and not model.slots
+        and all(dtype.is_float() or dtype.is_integer() for dtype in frame.schema.values())
+    ):
+        array = np.asarray(frame.to_native())
+        if array.dtype.kind in NUMERIC_KINDS:
+            return Rows(names, array)
+    columns = (_series_values(column, column.name in model.slots) for column in frame.iter_columns())
+    return _rows_of_columns(model, names, columns, len(frame))
+
+
+def _rows_of_columns(
+    model: Accumulator, names: Sequence[Feature], columns: Iterable[Any], count: int
+) -> Rows:
+    numeric = {name: j for j, name in enumerate(name for name in names if name not in model.slots)}
+    values, categories = np.empty((count, len(numeric)), order="F"), {}
+    for name, column in zip(names, columns, strict=True):
+        if name in numeric:
+            values[:, numeric[name]] = _numbers(name, column)
+        else:
+            categories[name] = _coded(column)
+    return Rows(list(numeric), values, categories, order=names)
+
+
+def _series_values(series: Any, exact: bool) -> NDArray[Any]:
+    """With `exact`, integers beside a null stay integers."""
+    dtype = series.dtype
+    if (dtype.is_numeric() or dtype.is_boolean()) and not (exact and series.null_count()):
+        return np.asarray(series.to_numpy())
+    return _objects(series.to_list())
+
+
+def _array(values: Any) -> NDArray[Any]:
+    if isinstance(values, np.ma.MaskedArray):
+        return np.where(np.ma.getmaskarray(values), None, values.data)  # type: ignore[call-overload]
+    if isinstance(values, list | tuple):
+        return np.array(values, object)  # Else numpy makes text of numbers that stand beside text.
+    return np.asarray(values)
+
+
+def _objects(values: Sequence[Any]) -> NDArray[Any]:
+    return np.fromiter(values, object, len(values))
+
+
+def _column(name: str, values: Any, count: int, one_for_all: bool = False) -> NDArray[Any]:
+    if isinstance(values, list | tuple):
+        column = _objects(values)
+    elif isinstance(values, np.ndarray) or not hasattr(values, "__len__"):
+        column = _array(values)
+    else:
+        import narwhals as nw
+
+        series = nw.from_native(values, series_only=True, pass_through=True)
+        column = _series_values(series, exact=True) if isinstance(series, nw.Series) else _array(values)
+    if one_for_all and not column.ndim:
+        return np.repeat(column, count)
+    if column.shape != (count,):
+        raise InvalidObservation(
+            f"{name} has the shape {column.shape}, for {count} rows. Pass one value per row."
+        )
+    return column
+
+
+def _coded(column: NDArray[Any]) -> Coded:
+    if column.dtype.kind == "b":
+        return Coded([False, True], column.astype(np.int64))
+    if column.dtype.kind in "iu" and len(column):
+        lowest, highest = int(column.min()), int(column.max())
+        if highest - lowest < min(len(column), 1000) and highest < 2**63:  # No hashing needed.
+            return Coded(range(lowest, highest + 1), np.subtract(column, lowest, dtype=np.int64))
+    return Coded.of(list(column) if column.dtype.kind in "mM" else column.tolist())
+
+
+def _numbers(name: Feature, column: NDArray[Any]) -> Floats:
+    if column.dtype.kind in NUMERIC_KINDS:
+        return np.require(column, np.float64, "CA")
+    if column.dtype.kind == "O" and set(map(type, column)) <= {float, int, bool, type(None)}:
+        with contextlib.suppress(OverflowError):
+            return column.astype(np.float64)
+    return np.array([_number(name, value, row_prefix(column, row)) for row, value in enumerate(column)])
+
+
+def _number(name: Feature, value: Any, where: str = "") -> float:
+    if is_missing(value):
+        return math.nan
+    if isinstance(value, int) and value.bit_length() > 1000:
+        raise InvalidObservation(where + too_large(name, value))
+    if not isinstance(value, np.generic) or value.dtype.kind in NUMERIC_KINDS:
+        with contextlib.suppress(struct.error):
+            return float(struct.unpack("d", struct.pack("d", value))[0])  # Unlike float(), this refuses text.
+    raise InvalidObservation(where + not_a_number(name, value))
