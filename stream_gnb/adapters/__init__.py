@@ -1,0 +1,1 @@
+"""The model in other libraries' terms. Translation only: no arithmetic."""
