@@ -141,7 +141,7 @@ def _from_flags(options: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
 
 
 def _parsed(text: str, name: str, where: str) -> Any:
-    """A setting from one piece of text: `a,b` for a list, `a=1,b=2` for priors, a JSON object for any table."""
+    """A setting from one piece of text: `a,b` for a list, `a=1,b=2` for priors, JSON for a table."""
     kind = msgspec.inspect.type_info(SETTINGS[name].type)
     value: Any = text
     if isinstance(kind, msgspec.inspect.CollectionType):

@@ -26,6 +26,9 @@ _STOP_SECONDS = 20
 _PROPERTIES = {
     "process.roles": "broker,controller",
     "controller.listener.names": "CONTROLLER",
+    "listener.security.protocol.map": (
+        "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_SSL:SASL_SSL,SASL_PLAINTEXT:SASL_PLAINTEXT"
+    ),
     "offsets.topic.num.partitions": 2,
     "transaction.state.log.num.partitions": 2,
     "group.initial.rebalance.delay.ms": 0,

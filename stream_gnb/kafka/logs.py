@@ -35,7 +35,7 @@ def logging_to_stderr(
     handler.setFormatter(_Formatter(settings.log_format, worker))
     # kafka-python logs every retry as an error, and the worker reports what matters in one line.
     # Its own debug level stays off, because that prints requests, SASL's included.
-    client_level = logging.INFO if settings.log_level == "debug" else logging.CRITICAL
+    client_level = "INFO" if settings.log_level == "debug" else "CRITICAL"
     levels = {"stream_gnb": settings.log_level.upper(), "kafka": client_level}
     before = {name: logging.getLogger(name).level for name in levels}
     for name, level in levels.items():
