@@ -1,0 +1,45 @@
+"""The two Kafka clients, behind one port."""
+
+import uuid
+from contextlib import ExitStack
+from importlib import import_module
+
+from stream_gnb.kafka.clients.port import Admin, Consumer, Producer
+from stream_gnb.kafka.errors import BrokerUnavailable, ClientError, Refusal
+from stream_gnb.kafka.settings import KafkaSettings
+
+_MODULES = {"kafka-python": "kafka_python", "confluent": "confluent"}
+
+
+class Clients(ExitStack):
+    """A connection to the cluster. Leaving the `with` block closes every client that it made."""
+
+    def __init__(self, settings: KafkaSettings) -> None:
+        super().__init__()
+        self._settings = settings
+        try:
+            self._client = import_module(f"{__name__}.{_MODULES[settings.client]}")
+        except ModuleNotFoundError as error:
+            raise Refusal(
+                f"The {settings.client} client needs {error.name}: pip install 'stream-gnb[fast]'"
+            ) from error
+        try:
+            self.admin: Admin = self._client.Admin(settings)
+        except ClientError as error:
+            raise BrokerUnavailable(
+                f"Cannot reach Kafka at {settings.servers} ({error}). Check bootstrap_servers, "
+                "the TLS and SASL settings, and that the broker is running."
+            ) from error
+        self.callback(self.admin.close)
+
+    def consumer(self, *, in_group: bool) -> Consumer:
+        consumer: Consumer = self._client.Consumer(self._settings, in_group)
+        self.callback(consumer.close)
+        return consumer
+
+    def producer(self, *, transactional: bool) -> Producer:
+        # Any unique id will do, because the group's generation is what fences a zombie.
+        transactional_id = f"{self._settings.group_id}-{uuid.uuid4().hex}" if transactional else None
+        producer: Producer = self._client.Producer(self._settings, transactional_id)
+        self.callback(producer.close)
+        return producer

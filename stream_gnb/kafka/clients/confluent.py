@@ -1,0 +1,284 @@
+"""The client port on confluent-kafka (librdkafka)."""
+
+import logging
+import uuid
+from collections import deque
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from itertools import filterfalse, groupby, repeat
+from operator import itemgetter
+from typing import Any
+
+import confluent_kafka as confluent
+from confluent_kafka import KafkaError, KafkaException, TopicPartition
+from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, OffsetSpec, ResourceType
+
+from stream_gnb.kafka.clients import port
+from stream_gnb.kafka.clients.port import CALL_TIMEOUT_SECONDS, Assignment, Fetched, Partition
+from stream_gnb.kafka.errors import ClientError, Refusal
+from stream_gnb.kafka.passthrough import Role
+from stream_gnb.kafka.settings import KafkaSettings
+
+Message: Any = confluent.Message
+
+_DENIED = {
+    KafkaError._AUTHENTICATION,
+    KafkaError.SASL_AUTHENTICATION_FAILED,
+    KafkaError.CLUSTER_AUTHORIZATION_FAILED,
+    KafkaError.GROUP_AUTHORIZATION_FAILED,
+    KafkaError.TOPIC_AUTHORIZATION_FAILED,
+    KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
+}
+_MISCONFIGURED = {
+    KafkaError._INVALID_ARG,
+    KafkaError.INVALID_SESSION_TIMEOUT,
+    KafkaError.TOPIC_EXCEPTION,
+    KafkaError.INVALID_REPLICATION_FACTOR,
+    KafkaError.INCONSISTENT_GROUP_PROTOCOL,
+    KafkaError.POLICY_VIOLATION,
+}
+
+
+@contextmanager
+def _translated(unless: int | None = None) -> Iterator[None]:
+    try:
+        yield
+    except KafkaException as exception:
+        error = exception.args[0]
+        if error.code() in _DENIED:
+            raise Refusal(
+                f"Kafka denied access ({error.str()}). Check the credentials and the ACLs."
+            ) from exception
+        if error.code() in _MISCONFIGURED:
+            raise Refusal(f"Kafka refused a setting ({error.str()}).") from exception
+        if error.code() != unless:
+            raise ClientError(error.str()) from exception
+
+
+def _options(settings: KafkaSettings, role: Role, defaults: Mapping[str, object]) -> dict[str, Any]:
+    return {
+        "client.id": "stream-gnb",
+        "reconnect.backoff.max.ms": 1000,
+        "socket.nagle.disable": True,
+        "logger": logging.getLogger("kafka.librdkafka"),
+        **defaults,
+        **settings.client_options(role),
+        "allow.auto.create.topics": False,
+    }
+
+
+class Admin:
+    def __init__(self, settings: KafkaSettings) -> None:
+        causes: deque[KafkaError] = deque(maxlen=20)
+        with _translated():
+            self._admin = AdminClient(_options(settings, "admin", {"error_cb": causes.append}))
+            try:
+                self._admin.describe_cluster(request_timeout=settings.connect_timeout_seconds).result()
+            except KafkaException:
+                # The call only says that it timed out; the callback knows why.
+                self._admin.poll(0)
+                for cause in causes:
+                    if cause.code() != KafkaError._ALL_BROKERS_DOWN:
+                        raise KafkaException(cause) from None
+                raise
+
+    def describe(self, names: Collection[str]) -> dict[str, port.Topic]:
+        self._admin.poll(0)  # Drains the client's log queue.
+        found = {}
+        topics = confluent.TopicCollection(list(names))
+        for name, answer in self._admin.describe_topics(topics, request_timeout=CALL_TIMEOUT_SECONDS).items():
+            with _translated(unless=KafkaError.UNKNOWN_TOPIC_OR_PART):
+                topic = answer.result()
+                high, low = (
+                    topic.topic_id.get_most_significant_bits(),
+                    topic.topic_id.get_least_significant_bits(),
+                )
+                found[name] = port.Topic(
+                    str(uuid.UUID(int=high % 2**64 << 64 | low % 2**64)), len(topic.partitions)
+                )
+        return found
+
+    def create(self, name: str, partitions: int | None, config: Mapping[str, str]) -> None:
+        topic = NewTopic(name, partitions or -1, -1, config=dict(config))
+        with _translated(unless=KafkaError.TOPIC_ALREADY_EXISTS):
+            self._admin.create_topics([topic], request_timeout=CALL_TIMEOUT_SECONDS)[name].result()
+
+    def cleanup_policy(self, name: str) -> str:
+        resource = ConfigResource(ResourceType.TOPIC, name)
+        with _translated():
+            answers = self._admin.describe_configs([resource], request_timeout=CALL_TIMEOUT_SECONDS)
+            return answers[resource].result()["cleanup.policy"].value
+
+    def offsets(self, partitions: Collection[Partition], bound: port.Bound) -> dict[Partition, int]:
+        spec = OffsetSpec.earliest() if bound == "first" else OffsetSpec.latest()
+        isolation = confluent.IsolationLevel["READ_COMMITTED" if bound == "stable" else "READ_UNCOMMITTED"]
+        specs = {TopicPartition(*partition): spec for partition in partitions}
+        with _translated():
+            answers = self._admin.list_offsets(
+                specs, isolation_level=isolation, request_timeout=CALL_TIMEOUT_SECONDS
+            )
+            return {Partition(p.topic, p.partition): answer.result().offset for p, answer in answers.items()}
+
+    def close(self) -> None:
+        del self._admin
+
+
+class Consumer:
+    def __init__(self, settings: KafkaSettings, in_group: bool) -> None:
+        defaults = {
+            "fetch.wait.max.ms": 100,
+            "fetch.max.bytes": 16 * port.MESSAGE_LIMIT,
+            "fetch.queue.backoff.ms": 10,  # The default idles for a second whenever the queue fills.
+            "queued.min.messages": 4 * settings.max_poll_records,
+            "queued.max.messages.kbytes": 16 * 1024,
+            "heartbeat.interval.ms": settings.session_timeout_ms // 10,
+        }
+        required = {
+            "group.id": settings.group_id,  # The client wants one even from a reader that never joins.
+            "group.protocol": "classic",
+            "session.timeout.ms": settings.session_timeout_ms,
+            "max.poll.interval.ms": settings.max_poll_interval_ms,
+            "partition.assignment.strategy": "range",
+            "isolation.level": "read_committed",
+            "enable.auto.commit": False,
+            "auto.offset.reset": "error",
+            "enable.partition.eof": True,  # Its offset is the position past trailing markers.
+        }
+        with _translated():
+            self._consumer = confluent.Consumer(_options(settings, "consumer", defaults) | required)
+        self.assignment: Assignment | None = None
+
+    def subscribe(self, topics: Sequence[str]) -> None:
+        with _translated():
+            self._consumer.subscribe(list(topics), on_assign=self._assigned, on_revoke=self._revoked)
+
+    def _revoked(self, consumer: Any, revoked: list[TopicPartition]) -> None:
+        self.assignment = None
+
+    def _assigned(self, consumer: Any, assigned: list[TopicPartition]) -> None:
+        consumer.assign([])  # Fetch nothing until the restore knows where to start.
+        partitions = frozenset(Partition(p.topic, p.partition) for p in assigned)
+        self.assignment = Assignment(partitions, consumer.consumer_group_metadata())
+
+    def committed(self, partitions: Collection[Partition]) -> dict[Partition, int]:
+        with _translated():
+            found = self._consumer.committed([TopicPartition(*p) for p in partitions], timeout=1)
+            for partition in found:
+                if partition.error:
+                    raise KafkaException(partition.error)
+        return {Partition(p.topic, p.partition): p.offset for p in found if p.offset >= 0}
+
+    def read_from(self, offsets: Mapping[Partition, int]) -> None:
+        partitions = [TopicPartition(*partition, offset) for partition, offset in offsets.items()]
+        with _translated():
+            self._consumer.assign(partitions)
+            self._consumer.resume(partitions)
+
+    def poll(self, max_records: int, timeout_seconds: float) -> list[Fetched]:
+        before = self.assignment
+        with _translated():
+            # `consume` alone would wait for a full batch.
+            first = self._consumer.poll(timeout_seconds)
+            if first is None:
+                return []
+            messages = [first, *self._consumer.consume(max_records - 1, 0)]
+            errors = list(filter(None, map(Message.error, messages)))
+            for error in errors:
+                if error.code() != KafkaError._PARTITION_EOF:
+                    raise KafkaException(error)
+            if self.assignment is not before:
+                return []
+            places = zip(map(Message.topic, messages), map(Message.partition, messages), strict=True)
+            by_partition: dict[tuple[str, int], list[Any]] = {}
+            start = 0
+            for place, run in groupby(places):
+                stop = start + len(list(run))
+                by_partition.setdefault(place, []).extend(messages[start:stop])
+                start = stop
+            return [_columns(Partition(*place), run, bool(errors)) for place, run in by_partition.items()]
+
+    def pause(self, partition: Partition) -> None:
+        with _translated():
+            self._consumer.pause([TopicPartition(*partition)])
+
+    def resume(self, partition: Partition) -> None:
+        with _translated():
+            self._consumer.resume([TopicPartition(*partition)])
+
+    def close(self) -> None:
+        with suppress(KafkaException):
+            self._consumer.close()
+
+
+def _columns(partition: Partition, messages: list[Any], may_have_ends: bool) -> Fetched:
+    # An end-of-partition event has the next offset, where a record has its own.
+    position = messages[-1].offset() + (messages[-1].error() is None)
+    if may_have_ends:
+        messages = list(filterfalse(Message.error, messages))
+    return Fetched(
+        partition,
+        list(map(Message.key, messages)),
+        list(map(Message.value, messages)),
+        list(map(Message.offset, messages)),
+        list(map(itemgetter(1), map(Message.timestamp, messages))),
+        position,
+    )
+
+
+class Producer:
+    def __init__(self, settings: KafkaSettings, transactional_id: str | None) -> None:
+        self._timeout = (
+            settings.transaction_timeout_ms / 1000 if transactional_id else port.SEND_TIMEOUT_SECONDS
+        )
+        self._failures: list[KafkaError] = []
+        defaults = {
+            "linger.ms": 100,  # `deliver` flushes.
+            "retry.backoff.ms": 5,
+            "message.max.bytes": port.MESSAGE_LIMIT,
+            "partitioner": "murmur2_random",  # Java's hash, and kafka-python's.
+            "queue.buffering.max.messages": 0,  # No limit: a batch is bounded before it gets here.
+        }
+        required: dict[str, object] = {"enable.idempotence": True}
+        if transactional_id:
+            # A failed record fails its transaction, so no callback has to run for each one.
+            required["transactional.id"] = transactional_id
+            required["transaction.timeout.ms"] = settings.transaction_timeout_ms
+        else:
+            required["on_delivery"] = lambda error, _: error and self._failures.append(error)
+        with _translated():
+            self._producer = confluent.Producer(_options(settings, "producer", defaults) | required)
+        self._ready = self._open = False
+
+    def begin(self) -> None:
+        with _translated():
+            if not self._ready:
+                self._producer.init_transactions(self._timeout)
+            self._producer.begin_transaction()
+        self._ready = self._open = True
+
+    def deliver(self, outgoing: Sequence[port.Outgoing]) -> None:
+        with _translated():
+            for topic, partition, keys, values in outgoing:
+                partitions = repeat(-1 if partition is None else partition)
+                deque(map(self._producer.produce, repeat(topic), values, keys, partitions), maxlen=0)
+            if unsent := self._producer.flush(self._timeout):
+                raise ClientError(f"{unsent:,} records were not acknowledged in {self._timeout:g} s")
+            if self._failures:
+                raise KafkaException(self._failures[0])
+
+    def advance(self, offsets: Mapping[Partition, int], assignment: Assignment) -> None:
+        commits = [TopicPartition(*partition, offset) for partition, offset in offsets.items()]
+        with _translated():
+            self._producer.send_offsets_to_transaction(commits, assignment.membership, self._timeout)
+
+    def commit(self) -> None:
+        with _translated():
+            self._producer.commit_transaction(self._timeout)
+        self._open = False
+
+    def close(self) -> None:
+        with suppress(KafkaException):
+            if self._open:
+                self._producer.abort_transaction(port.ABORT_TIMEOUT_SECONDS)
+        self._producer.purge()
+        del self._producer

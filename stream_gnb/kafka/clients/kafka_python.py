@@ -1,0 +1,221 @@
+"""The client port on kafka-python 3.0. Each workaround names the client's fault that it guards."""
+
+import time
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import kafka
+from kafka import TopicPartition, errors
+from kafka.admin import ConfigResource
+from kafka.coordinator.assignors.range import RangePartitionAssignor
+
+from stream_gnb.kafka.clients import port
+from stream_gnb.kafka.clients.kafka_python_guards import PartitionRecords, connect, translated, within
+from stream_gnb.kafka.clients.port import CALL_TIMEOUT_SECONDS, Assignment, Fetched, Partition
+from stream_gnb.kafka.errors import ClientError, Refusal
+from stream_gnb.kafka.passthrough import Role
+from stream_gnb.kafka.settings import KafkaSettings
+
+
+def _options(settings: KafkaSettings, role: Role, **defaults: object) -> dict[str, Any]:
+    return {
+        "bootstrap_timeout_ms": settings.connect_timeout_seconds * 1000,
+        "client_id": "stream-gnb",
+        "reconnect_backoff_max_ms": 1000,
+        **defaults,
+        **settings.client_options(role),
+    }
+
+
+class Admin:
+    def __init__(self, settings: KafkaSettings) -> None:
+        self._admin = connect(kafka.KafkaAdminClient, _options(settings, "admin"))
+
+    def describe(self, names: Collection[str]) -> dict[str, port.Topic]:
+        found = {}
+        for topic in within(CALL_TIMEOUT_SECONDS, self._admin.describe_topics, list(names)):
+            if _succeeded(topic, unless=errors.UnknownTopicOrPartitionError):
+                found[topic["name"]] = port.Topic(str(topic["topic_id"]), len(topic["partitions"]))
+        return found
+
+    def create(self, name: str, partitions: int | None, config: Mapping[str, str]) -> None:
+        topics = {name: {"num_partitions": partitions or -1, "configs": config}}
+        answer = within(CALL_TIMEOUT_SECONDS, self._admin.create_topics, topics, None, False, False)
+        _succeeded(answer["topics"][0], unless=errors.TopicAlreadyExistsError)
+
+    def cleanup_policy(self, name: str) -> str:
+        resources = [ConfigResource("topic", name, ["cleanup.policy"])]
+        answer = within(CALL_TIMEOUT_SECONDS, self._admin.describe_configs, resources, False, "all")
+        # The client drops the error code, so an empty answer is all that shows a missing ACL.
+        if not answer["topic"][name]:
+            raise ClientError(f'no configuration of "{name}" came back; it needs the DescribeConfigs ACL')
+        return answer["topic"][name]["cleanup.policy"]["value"]
+
+    def offsets(self, partitions: Collection[Partition], bound: port.Bound) -> dict[Partition, int]:
+        spec = kafka.OffsetSpec.EARLIEST if bound == "first" else kafka.OffsetSpec.LATEST
+        isolation = "read_committed" if bound == "stable" else "read_uncommitted"
+        specs = {TopicPartition(*partition): spec for partition in partitions}
+        answer = within(CALL_TIMEOUT_SECONDS, self._admin.list_partition_offsets, specs, isolation)
+        return {Partition(*partition): found.offset for partition, found in answer.items()}
+
+    def close(self) -> None:
+        with suppress(ClientError):
+            within(CALL_TIMEOUT_SECONDS, self._admin.close)
+
+
+def _succeeded(topic: Mapping[str, Any], unless: type) -> bool:
+    error = errors.for_code(topic["error_code"])
+    if error not in (errors.NoError, unless):
+        with translated():
+            raise error(topic.get("error_message") or f'topic "{topic["name"]}"')
+    return error is errors.NoError
+
+
+class Consumer(kafka.ConsumerRebalanceListener):
+    def __init__(self, settings: KafkaSettings, in_group: bool) -> None:
+        options = _options(
+            settings,
+            "consumer",
+            fetch_max_wait_ms=100,
+            fetch_max_bytes=16 * port.MESSAGE_LIMIT,
+            max_partition_fetch_bytes=4 * port.MESSAGE_LIMIT,
+            heartbeat_interval_ms=settings.session_timeout_ms // 10,
+            metrics_enabled=False,
+        )
+        options.update(
+            group_id=settings.group_id if in_group else None,
+            session_timeout_ms=settings.session_timeout_ms,
+            max_poll_interval_ms=settings.max_poll_interval_ms,
+            partition_assignment_strategy=[RangePartitionAssignor],
+            isolation_level="read_committed",
+            enable_auto_commit=False,
+            auto_offset_reset="none",
+            allow_auto_create_topics=False,
+        )
+        if not in_group:
+            options["group_instance_id"] = None
+        self._consumer = connect(kafka.KafkaConsumer, options)
+        self._consumer._fetcher.PartitionRecords = PartitionRecords
+        self._in_group = in_group
+        self._positions: dict[Partition, int] = {}
+        self.assignment: Assignment | None = None
+
+    def subscribe(self, topics: Sequence[str]) -> None:
+        with translated():
+            self._consumer.subscribe(topics, listener=self)
+            # Loads the topics' metadata, without which the first assignment is empty.
+            firsts = [TopicPartition(topic, 0) for topic in topics]
+            self._consumer.beginning_offsets(firsts, CALL_TIMEOUT_SECONDS * 1000)
+
+    def on_partitions_revoked(self, revoked: Collection[TopicPartition]) -> None:
+        self.assignment, self._positions = None, {}
+
+    def on_partitions_assigned(self, assigned: Collection[TopicPartition]) -> None:
+        self._consumer.pause(*assigned)
+        for partition in assigned:
+            self._consumer.seek(partition, 0)  # Never read; a partition without a position fails the poll.
+        # Captured now: after a poll time-out the client offers generation -1, which nothing fences.
+        membership = self._consumer.group_metadata()
+        self.assignment = Assignment(frozenset(Partition(*partition) for partition in assigned), membership)
+
+    def committed(self, partitions: Collection[Partition]) -> dict[Partition, int]:
+        with translated():
+            found = {p: self._consumer.committed(TopicPartition(*p), timeout_ms=1000) for p in partitions}
+        return {partition: offset for partition, offset in found.items() if offset is not None}
+
+    def read_from(self, offsets: Mapping[Partition, int]) -> None:
+        if not self._in_group:
+            self._consumer.assign([TopicPartition(*partition) for partition in offsets])
+        for partition, offset in offsets.items():
+            self._consumer.seek(TopicPartition(*partition), offset)
+            self.resume(partition)
+        self._positions = dict(offsets)
+
+    def poll(self, max_records: int, timeout_seconds: float) -> list[Fetched]:
+        fetched = []
+        with translated():
+            polled = self._consumer.poll(timeout_seconds * 1000, max_records)
+            for partition, before in self._positions.items():
+                # `position()` would check every assigned partition again for each one.
+                position = self._consumer._subscription.assignment[partition].position.offset
+                if records := polled.get(partition):
+                    _, _, _, offsets, timestamps, _, keys, values, *_ = zip(*records, strict=True)
+                    fetched.append(Fetched(partition, keys, values, offsets, timestamps, position))
+                elif position != before:
+                    fetched.append(Fetched(partition, (), (), (), (), position))
+                self._positions[partition] = position
+        return fetched
+
+    def pause(self, partition: Partition) -> None:
+        self._consumer.pause(TopicPartition(*partition))
+
+    def resume(self, partition: Partition) -> None:
+        self._consumer.resume(TopicPartition(*partition))
+
+    def close(self) -> None:
+        with suppress(ClientError, Refusal):
+            within(CALL_TIMEOUT_SECONDS, self._consumer.close, False, 2000)
+
+
+class Producer:
+    def __init__(self, settings: KafkaSettings, transactional_id: str | None) -> None:
+        self._timeout = (
+            settings.transaction_timeout_ms / 1000 if transactional_id else port.SEND_TIMEOUT_SECONDS
+        )
+        options = _options(
+            settings,
+            "producer",
+            batch_size=port.MESSAGE_LIMIT // 2,
+            linger_ms=1000,  # `deliver` flushes. Sending sooner only fights for the interpreter.
+            retry_backoff_ms=5,  # Slept between any two transactions; the default is 100.
+            max_block_ms=self._timeout * 1000,
+            metrics_enabled=False,
+        )
+        options.update(
+            transactional_id=transactional_id,
+            transaction_timeout_ms=settings.transaction_timeout_ms,
+            enable_idempotence=True,
+            allow_auto_create_topics=False,
+        )
+        self._producer = connect(kafka.KafkaProducer, options)
+        self._ready = self._open = False
+
+    def begin(self) -> None:
+        with translated():
+            if not self._ready:
+                self._producer.init_transactions()
+            self._producer.begin_transaction()
+        self._ready = self._open = True
+
+    def deliver(self, outgoing: Sequence[port.Outgoing]) -> None:
+        send = self._producer.send
+        with translated():
+            futures = [
+                send(topic, value, key, None, partition)
+                for topic, partition, keys, values in outgoing
+                for key, value in zip(keys, values, strict=True)
+            ]
+            deadline = time.monotonic() + self._timeout
+            self._producer.flush(self._timeout)
+            # The client would commit a transaction in which a record expired unsent.
+            for future in futures:
+                if not future.succeeded():
+                    future.get(max(0, deadline - time.monotonic()))
+
+    def advance(self, offsets: Mapping[Partition, int], assignment: Assignment) -> None:
+        commits = {TopicPartition(*p): kafka.OffsetAndMetadata(offset) for p, offset in offsets.items()}
+        within(self._timeout, self._producer.send_offsets_to_transaction, commits, assignment.membership)
+
+    def commit(self) -> None:
+        within(self._timeout, self._producer.commit_transaction)
+        self._open = False
+
+    def close(self) -> None:
+        if self._open:
+            with suppress(ClientError, Refusal):
+                within(port.ABORT_TIMEOUT_SECONDS, self._producer.abort_transaction)
+        # The client's own `close` flushes first, and leaves its thread retrying when that times out.
+        self._producer._closed = True
+        self._producer._sender.force_close()
+        self._producer.close()

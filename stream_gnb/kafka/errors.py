@@ -1,0 +1,15 @@
+"""Kafka's failures, split by what helps: a person, a new connection, or a broker."""
+
+from stream_gnb.errors import StreamGNBError
+
+
+class Refusal(StreamGNBError):
+    """Going on could lose or repeat data, or is not permitted. Restarting will not help."""
+
+
+class ClientError(StreamGNBError):
+    """A call to Kafka failed, and its outcome is unknown. A new connection may succeed."""
+
+
+class BrokerUnavailable(StreamGNBError):
+    """Kafka could not be reached, or kept failing for longer than the settings allow."""

@@ -1,0 +1,143 @@
+"""What the state topic holds, and its format.
+
+    partition 0    manifest      the group, and the base model with the settings
+                   shared/P      a recent copy of snapshot P, which every worker follows
+    P's home       snapshot/P    input partition P's shard and offsets, written in every commit
+                   journal/P/N   chunk N of the rows that wait for a label
+
+An entry is a header and a MessagePack body. One that is too large for a message goes out in pieces,
+keyed NAME, NAME#1, NAME#2 and so on. Every later release must still read format 1.
+"""
+
+import struct
+import zlib
+from typing import Annotated, TypeVar
+
+import msgspec
+
+from stream_gnb.errors import ModelFileError
+from stream_gnb.kafka.errors import Refusal
+from stream_gnb.model import StreamingGNB
+
+FORMAT = 1
+PIECE_BYTES = 500_000
+MANIFEST = "manifest"
+COMMON_PARTITION = 0
+
+_MAGIC = b"GNBK"
+_HEADER = struct.Struct(">4sHQI")  # Magic, format, and the body's length and CRC-32.
+
+T = TypeVar("T")
+Natural = Annotated[int, msgspec.Meta(ge=0)]
+
+
+class Manifest(msgspec.Struct, frozen=True):
+    group: str
+    epoch: Natural  # Counts the fresh starts of a group that had accepted nothing.
+    state_partitions: Annotated[int, msgspec.Meta(ge=1)]
+    fingerprint: str  # Of every setting that decides whether a record is accepted.
+    base: bytes  # The warm start, or an empty model. It is only here, so it counts once.
+
+
+class Cursor(msgspec.Struct, frozen=True):
+    topic_id: str
+    first: Natural  # Where the group began.
+    next: Natural
+
+
+class Journal(msgspec.Struct, frozen=True):
+    input_partitions: Natural
+    first_live_chunk: Natural
+    next_chunk: Natural
+    clock: float
+    waiting: Natural
+
+
+class Snapshot(msgspec.Struct, frozen=True):
+    sequence: Natural
+    epoch: Natural
+    accepted: Natural
+    rejected: Natural
+    events: Cursor
+    labels: Cursor | None
+    journal: Journal | None
+    shard: bytes
+
+
+def home(number: int, state_partitions: int) -> int:
+    """The state partition of an input partition. It avoids the one that every worker reads."""
+    return 1 + number % (state_partitions - 1) if state_partitions > 1 else COMMON_PARTITION
+
+
+def encode(entry: Manifest | Snapshot | bytes) -> bytes:
+    body = msgspec.msgpack.encode(entry)
+    return _HEADER.pack(_MAGIC, FORMAT, len(body), zlib.crc32(body)) + body
+
+
+def decode(name: str, data: bytes, kind: type[T]) -> T:
+    if len(data) < _HEADER.size or not data.startswith(_MAGIC):
+        raise corrupt(name, "was not written by stream-gnb")
+    _, version, length, checksum = _HEADER.unpack_from(data)
+    if version > FORMAT:
+        raise Refusal(
+            f'The state entry "{name}" has format {version}, from a newer release. Upgrade stream-gnb.'
+        )
+    body = memoryview(data)[_HEADER.size :]
+    if len(body) != length or zlib.crc32(body) != checksum:
+        raise corrupt(name, "fails its checksum")
+    try:
+        return msgspec.msgpack.decode(body, type=kind)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise corrupt(name, "has the wrong shape") from error
+
+
+def decode_model(name: str, data: bytes) -> StreamingGNB:
+    try:
+        return StreamingGNB.from_bytes(data)
+    except ModelFileError as error:
+        raise corrupt(name, f"holds a model that cannot be read ({error})") from error
+
+
+def corrupt(name: str, fault: str) -> Refusal:
+    return Refusal(
+        f'The state is corrupt: its entry "{name}" {fault}. '
+        "Start a new group, with --warm-start if you have an exported model."
+    )
+
+
+def piece_keys(name: str, size: int) -> list[bytes]:
+    return [name.encode(), *(f"{name}#{index}".encode() for index in range(1, -(-size // PIECE_BYTES)))]
+
+
+def pieces(name: str, data: bytes) -> dict[bytes, bytes | None]:
+    """An encoded entry as records."""
+    keys = piece_keys(name, len(data))
+    return {key: data[index * PIECE_BYTES : (index + 1) * PIECE_BYTES] for index, key in enumerate(keys)}
+
+
+class Entries(dict[str, bytes]):
+    """The last whole entry under each name, still encoded."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._partial: dict[str, list[bytes]] = {}
+
+    def add(self, key: str, value: bytes | None) -> None:
+        name, _, index = key.partition("#")
+        if value is None:
+            self.pop(name, None)
+            return
+        if not index:
+            self._partial[name] = []
+        elif name not in self._partial or index != str(len(self._partial[name])):
+            return  # The rest of an older entry, whose first piece compaction has removed.
+        found = self._partial[name]
+        found.append(value)
+        if sum(map(len, found)) >= _declared_size(found[0]):
+            self[name] = b"".join(self._partial.pop(name))
+
+
+def _declared_size(first_piece: bytes) -> int:
+    if len(first_piece) != PIECE_BYTES or not first_piece.startswith(_MAGIC):
+        return 0  # There is no more to come. If that is wrong, `decode` says so.
+    return _HEADER.size + _HEADER.unpack_from(first_piece)[2]
