@@ -40,7 +40,12 @@ def quoted(value: object) -> str:
         text = "a huge integer"
     else:
         text = reprlib.repr(value)
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+    return printable(text)
+
+
+def printable(value: object) -> str:
+    """A user's value as text that a terminal shows and does not obey."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(value))
 
 
 def listed(values: Collection[object], most: int = 12) -> str:

@@ -4,7 +4,7 @@ import copy
 import math
 import os
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -127,10 +127,17 @@ class StreamingGNB:
         with self._lock:
             return self._run(teaching(self._query(X), y, w, t), WINNER).labels()
 
+    # For `events.Processor`, to which a bad row is a result and not an error
+
     def process_rows(
-        self, rows: Rows, *, explain: bool = False, shard: "StreamingGNB | None" = None
+        self,
+        rows: Rows,
+        skipped: Mapping[int, Refusal],
+        *,
+        explain: bool = False,
+        shard: "StreamingGNB | None" = None,
     ) -> tuple[Predictions, dict[int, Refusal]]:
-        """For `events.Processor`: predict and learn row by row, skipping the refused rows.
+        """Predict and learn row by row. Also gives the rows left out, `skipped` among them.
 
         `shard` learns the same rows. In adaptive mode it is the shard's short memories that are used.
         """
@@ -138,7 +145,7 @@ class StreamingGNB:
             self._one_row = None
             if shard and self.adaptive:
                 self._model.adopt_short_memories(shard._model)
-            run = BatchRun(self._model, rows, refusals(self._model, rows))
+            run = BatchRun(self._model, rows, {**refusals(self._model, rows), **skipped})
             predictions = run.run(PROBABILITIES, explain)
             if shard:
                 with shard._lock:
@@ -148,10 +155,19 @@ class StreamingGNB:
                         shard._model.adopt_short_memories(self._model)
             return predictions, run.refused
 
-    def check_names(self, rows: Rows) -> None:
-        """Raise `InvalidObservation` if the rows have values, but none for a feature that the model knows."""
+    def refusals(self, rows: Rows, as_if_labelled: bool = False) -> dict[int, Refusal]:
+        """The rows that are wrong in themselves, whatever else is learned."""
         with self._lock:
-            check_names(self._model, rows)
+            return refusals(self._model, rows, as_if_labelled)
+
+    def check_names(self, rows: Rows) -> bool:
+        """Tell whether the rows have a value that the model can use. Raise if they have only others."""
+        with self._lock:
+            return check_names(self._model, rows)
+
+    def vocabulary(self) -> tuple[Collection[Label], Mapping[Feature, Collection[Label]]]:
+        """The classes that the model has or expects, and each categorical feature's values."""
+        return self.priors or self._model.classes, self._model.slots
 
     # What was learned
 

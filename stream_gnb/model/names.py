@@ -4,6 +4,7 @@ import math
 from decimal import Decimal
 from typing import TypeAlias
 
+import msgspec
 import numpy as np
 
 from stream_gnb.errors import quoted
@@ -11,7 +12,7 @@ from stream_gnb.errors import quoted
 Label: TypeAlias = bool | int | float | str
 Feature: TypeAlias = int | str
 
-LONGEST_NAME = 256
+LONGEST_NAME = 256  # In bytes of JSON, so that a prediction with every class in it fits in a message.
 
 
 def is_missing(value: object) -> bool:
@@ -37,14 +38,13 @@ def as_label(value: object, what: str = "the label") -> Label:
         raise ValueError(
             f"{what} is {quoted(value)}. Use text, a boolean, a 64-bit integer or a finite number."
         )
-    if len(value) > LONGEST_NAME:
-        raise ValueError(
-            f"{what} {quoted(value)} is over the limit of {LONGEST_NAME} characters. Shorten it."
-        )
     try:
-        return value.encode().decode()  # Also turns a subclass, such as an enum, into plain text.
+        encoded = msgspec.json.encode(str.__str__(value)[: LONGEST_NAME + 1])
     except UnicodeEncodeError:
         raise ValueError(f"{what} {quoted(value)} is not valid Unicode. Fix the text.") from None
+    if len(encoded) > LONGEST_NAME + 2:
+        raise ValueError(f"{what} {quoted(value)} is over the limit of {LONGEST_NAME} bytes. Shorten it.")
+    return str.__str__(value)  # Plain text, also from an enum.
 
 
 def as_feature(value: object) -> Feature:

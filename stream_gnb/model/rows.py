@@ -92,6 +92,26 @@ class Rows:
     def __len__(self) -> int:
         return len(self.values) if self.starts is None else len(self.starts) - 1
 
+    def take(self, rows: Ints) -> "Rows":
+        def some(column: Any) -> Any:
+            if isinstance(column, Coded):
+                return Coded(column.values, column.codes[rows])
+            return None if column is None else column[rows]
+
+        values, columns, starts = self.values, None, None
+        if self.starts is None or self.columns is None:
+            values = values[rows]
+        else:
+            sizes = np.diff(self.starts)[rows]
+            starts = np.concatenate([[0], np.cumsum(sizes)])
+            entries = np.arange(starts[-1]) + np.repeat(self.starts[rows] - starts[:-1], sizes)
+            values, columns = values[entries], self.columns[entries]
+        categories = {name: some(column) for name, column in self.categories.items()}
+        labels, weights, times, queried = map(some, (self.labels, self.weights, self.times, self.queried))
+        return Rows(
+            self.names, values, categories, labels, weights, times, queried, columns, starts, self.order
+        )
+
     def entries(self, mask: Bools) -> tuple[Ints, Ints]:
         """The row, and the index into `names`, of each value picked by a mask shaped like `values`."""
         picked = np.flatnonzero(mask)
@@ -133,6 +153,8 @@ class Predictions:
 
     def take(self, rows: Ints) -> "Predictions":
         """Only these rows, which are in ascending order."""
+        if len(rows) == len(self):
+            return self
         explanations = self.explanations and [self.explanations[row] for row in rows]
         known_from = np.searchsorted(rows, self.known_from)
         return Predictions(self.classes, self.best[rows], self.probabilities[rows], known_from, explanations)

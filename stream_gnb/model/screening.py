@@ -21,10 +21,10 @@ class Refusal(NamedTuple):
     reason: str
 
 
-def refusals(model: Accumulator, rows: Rows) -> dict[int, Refusal]:
+def refusals(model: Accumulator, rows: Rows, as_if_labelled: bool = False) -> dict[int, Refusal]:
     """The rows that are wrong in themselves, each with its first reason. `limits` finds the others."""
     found: dict[int, Refusal] = {}
-    for row, refusal in _faults(model, rows):
+    for row, refusal in _faults(model, rows, as_if_labelled):
         found.setdefault(int(row), refusal)
     return found
 
@@ -40,19 +40,19 @@ def check_clock(model: Accumulator, timed: bool) -> None:
         )
 
 
-def check_names(model: Accumulator, rows: Rows) -> None:
-    """Refuse a query that has values, but none for a feature that a trained model knows."""
+def check_names(model: Accumulator, rows: Rows) -> bool:
+    """Tell whether the rows have a value that the model can use. Raise if they have only others."""
     names = [*rows.names, *rows.categories]
-    if not model.features or not names or all(name in model.features for name in names):
-        return
-    known = [name in model.features for name in names]
-    if any(_has_value(rows, j) for j in np.flatnonzero(known)):
-        return
+    if not model.features or any(
+        _has_value(rows, j) for j, name in enumerate(names) if name in model.features
+    ):
+        return True
     if any(_has_value(rows, j) for j in range(len(names))):
         raise InvalidObservation(
             f"The data has no value for any feature that the model knows. The data has {listed(names)}; "
             f"the model has {listed(model.features)}. Rename the features, or use another model."
         )
+    return False
 
 
 def not_a_number(name: Feature, value: object) -> str:
@@ -69,10 +69,10 @@ def _has_value(rows: Rows, feature: int) -> bool:
     if feature >= len(rows.names):
         return bool((list(rows.categories.values())[feature - len(rows.names)].codes >= 0).any())
     values = rows.values[:, feature] if rows.columns is None else rows.values[rows.columns == feature]
-    return not np.isnan(values).all()
+    return not (np.isnan(values[:1]).all() and np.isnan(values).all())  # The first row usually tells.
 
 
-def _faults(model: Accumulator, rows: Rows) -> Iterator[tuple[int, Refusal]]:
+def _faults(model: Accumulator, rows: Rows, as_if_labelled: bool) -> Iterator[tuple[int, Refusal]]:
     if kernel("any_too_large")(rows.values.ravel("K")):
         mask = np.abs(rows.values) > LARGEST_VALUE
         for row, column, value in zip(*rows.entries(mask), rows.values[mask].tolist(), strict=True):
@@ -82,7 +82,7 @@ def _faults(model: Accumulator, rows: Rows) -> Iterator[tuple[int, Refusal]]:
     if rows.labels is None:
         return
     yield from _bad_values(rows.labels, "label", partial(_check_label, model), model.classes)
-    labelled = rows.labels.codes >= 0
+    labelled = (rows.labels.codes >= 0) | as_if_labelled
     if bad_names := _reasons(rows.names, as_feature, model.columns):
         for row, column in zip(*rows.entries(~np.isnan(rows.values) | (rows.columns is None)), strict=True):
             if labelled[row] and column in bad_names:

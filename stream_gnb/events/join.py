@@ -1,0 +1,147 @@
+"""One partition's events that wait for their labels, and labels that came before their events.
+
+Record time drives expiry. What changed since the last commit is handed out as chunks of a journal,
+from which `restore` rebuilds the rest. A chunk is needed until the last row it added has left.
+"""
+
+import math
+from collections import OrderedDict, deque
+from collections.abc import Iterator, Sequence
+
+import msgspec
+
+from stream_gnb.errors import StreamGNBError
+from stream_gnb.events.mapping import LateLabels
+from stream_gnb.model import Label
+
+CHUNK_BYTES = 500_000
+
+
+class Waiting(msgspec.Struct, array_like=True, gc=False):
+    """An event, or an early label. This is a stored format: add fields only at the end, with defaults."""
+
+    id: str
+    position: int
+    time: float
+    data: bytes  # An event's features in MessagePack, or a label's whole record.
+    weight: float = 1.0
+    label: Label | None = None  # None in an event.
+    prediction: Label | None = None
+    key: bytes | None = None
+    from_label_topic: bool = False
+    since: float = 0.0  # The join's clock on arrival.
+    number: int = 0  # In order of arrival.
+    chunk: int = -1
+
+    @property
+    def size(self) -> int:
+        return len(self.data) + len(self.id) + len(self.key or b"") + 80
+
+
+class _Chunk(msgspec.Struct, array_like=True):
+    added: list[Waiting]
+    removed: list[int]
+
+
+class LabelJoin:
+    def __init__(self, settings: LateLabels) -> None:
+        self.settings = settings
+        self.clock = -math.inf
+        self.next_chunk = 0
+        self._rows: OrderedDict[int, Waiting] = OrderedDict()
+        # All rows of one id are events or all are labels. Most ids have one row, and a deque is large.
+        self._by_id: dict[str, Waiting | deque[Waiting]] = {}
+        self._bytes = self._next_number = 0
+        self._added: list[Waiting] = []
+        self._removed: list[int] = []
+
+    @classmethod
+    def restore(
+        cls, settings: LateLabels, first_live_chunk: int, chunks: Sequence[bytes], clock: float
+    ) -> "LabelJoin":
+        join = cls(settings)
+        join.clock, join.next_chunk = clock, first_live_chunk + len(chunks)
+        live: dict[int, Waiting] = {}
+        for data in chunks:
+            try:
+                chunk = msgspec.msgpack.decode(data, type=_Chunk)
+            except (ValueError, RecursionError) as error:
+                raise StreamGNBError(f"The stored rows that wait for labels are damaged: {error}.") from None
+            live.update((row.number, row) for row in chunk.added)
+            for number in chunk.removed:
+                live.pop(number, None)
+            join._next_number = max([join._next_number, *(row.number + 1 for row in chunk.added)])
+        for row in live.values():
+            join._insert(row)
+        return join
+
+    @property
+    def waiting(self) -> int:
+        return len(self._rows)
+
+    @property
+    def first_live_chunk(self) -> int:
+        oldest = next(iter(self._rows.values()), None)
+        return oldest.chunk if oldest and oldest.chunk >= 0 else self.next_chunk
+
+    def expire(self, time: float) -> Iterator[Waiting]:
+        """Move the clock, and remove the rows whose wait is over."""
+        self.clock = max(self.clock, time)
+        limit = self.clock - (self.settings.wait_seconds or 0.0)
+        while self._rows and (oldest := next(iter(self._rows.values()))).since < limit:
+            yield self._remove(oldest.id)
+
+    def match(self, id: str, with_label: bool) -> Waiting | None:
+        """Remove and return this id's oldest label, or its oldest event."""
+        rows = self._by_id.get(id)
+        if rows is None or ((rows if type(rows) is Waiting else rows[0]).label is not None) != with_label:  # type: ignore[index]
+            return None
+        return self._remove(id)
+
+    def add(self, row: Waiting) -> Iterator[Waiting]:
+        """Let a row wait, and remove the rows that it pushes past a cap."""
+        row.since, row.number = self.clock, self._next_number
+        self._next_number += 1
+        self._insert(row)
+        self._added.append(row)
+        settings = self.settings
+        while len(self._rows) > settings.max_waiting or self._bytes > settings.max_waiting_megabytes * 2**20:
+            yield self._remove(next(iter(self._rows.values())).id)
+
+    def take_changes(self) -> list[bytes]:
+        """The journal's new chunks, which are numbered on from `next_chunk`."""
+        chunks, size = [_Chunk([], self._removed)], 0
+        for row in self._added:
+            if row.number in self._rows:
+                if size > CHUNK_BYTES:
+                    chunks.append(_Chunk([], []))
+                    size = 0
+                row.chunk = self.next_chunk + len(chunks) - 1
+                chunks[-1].added.append(row)
+                size += row.size
+        self._added, self._removed = [], []
+        if not self._rows or not (chunks[0].added or chunks[0].removed):
+            return []
+        self.next_chunk += len(chunks)
+        return list(map(msgspec.msgpack.encode, chunks))
+
+    def _insert(self, row: Waiting) -> None:
+        self._rows[row.number] = row
+        self._bytes += row.size
+        others = self._by_id.setdefault(row.id, row)
+        if isinstance(others, deque):
+            others.append(row)
+        elif others is not row:
+            self._by_id[row.id] = deque([others, row])
+
+    def _remove(self, id: str) -> Waiting:
+        row = self._by_id.pop(id)
+        if isinstance(row, deque):
+            rows, row = row, row.popleft()
+            if rows:
+                self._by_id[id] = rows
+        del self._rows[row.number]
+        self._bytes -= row.size
+        if row.chunk >= 0:
+            self._removed.append(row.number)
+        return row

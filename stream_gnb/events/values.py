@@ -1,0 +1,74 @@
+"""How text from a file or a topic reads as a number, a time, a label or a category's value."""
+
+import re
+from collections.abc import Collection
+from datetime import UTC, datetime
+from math import inf, nan
+from typing import Any
+
+from stream_gnb.model import Coded, Label
+
+_BOOLEANS = {"true": True, "false": False}
+_INTEGER = re.compile(r"(0|-?[1-9][0-9]{0,17})(?:\.0*)?")
+
+
+def label_of(value: Any) -> Any:
+    """The one form of a label that is spelt in several: 1.0 and "1" are 1, and "007" stays text."""
+    if isinstance(value, str):
+        text = value.strip()
+        integer = _INTEGER.fullmatch(text)
+        return int(integer[1]) if integer else _BOOLEANS.get(text.lower(), text)
+    if isinstance(value, float) and value.is_integer() and abs(value) < 1e18:
+        return int(value)
+    return value
+
+
+def label_text(label: Label) -> str:
+    """A label as a JSON object's key."""
+    return str(label).lower() if isinstance(label, bool) else str(label)
+
+
+def canonical(column: Coded, known: Collection[Label], missing: Collection[str]) -> Coded:
+    """Give each value the known one with the same canonical text, or else its canonical form."""
+    values: list[Any] = []
+    by_text: dict[str, Label] | None = None
+    for value in column.values:
+        if isinstance(value, str) and value.strip() in missing and value not in known:
+            value = None
+        elif value not in known and (value := label_of(value)) not in known:
+            if by_text is None:
+                by_text = {label_text(label_of(label)): label for label in known}
+            value = by_text.setdefault(label_text(value), value)
+        values.append(value)
+    recoded = Coded.of(values)
+    return Coded(recoded.values, column.through(recoded.codes.tolist()))
+
+
+def number_of(value: Any, missing: Collection[str]) -> float | None:
+    """NaN for a missing value, and None for one that is no number."""
+    if value is None:
+        return nan
+    if isinstance(value, str):
+        text = value.strip()
+        if text in missing:
+            return nan
+        if "_" in text:  # float() would take "2024_01" for a number.
+            return None
+        value = _BOOLEANS.get(text.lower(), text)
+    try:
+        return float(value)
+    except OverflowError:
+        return inf
+    except (TypeError, ValueError):
+        return None
+
+
+def seconds_of(value: Any, missing: Collection[str]) -> float | None:
+    """A number of seconds, or an ISO 8601 time; one without a zone is in UTC."""
+    if (number := number_of(value, missing)) is not None:
+        return number
+    try:
+        moment = datetime.fromisoformat(value)
+    except (TypeError, ValueError):
+        return None
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
