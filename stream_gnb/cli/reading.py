@@ -1,0 +1,68 @@
+"""What `run`, `send` and `compare` share: the reader's flags, the printed plan, and reports of bad rows."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from stream_gnb.cli.options import categorical_option, config_option, mapping_options, together
+
+if TYPE_CHECKING:
+    from stream_gnb.events import Reject
+    from stream_gnb.files import Plan, Reader
+
+SOME_ROWS_REJECTED = 3  # The exit status. click takes 1 for an error and 2 for a wrong flag.
+
+reader_options = together(
+    click.argument("file", type=click.Path(dir_okay=False, allow_dash=True)),
+    config_option,
+    mapping_options,
+    categorical_option,
+    click.option("--numeric", multiple=True, metavar="NAME", help="Use this column as a number. Repeatable."),
+    click.option("--time", metavar="NAME", help="The column or dotted path of a row's time."),
+    click.option(
+        "--time-format", metavar="FORMAT", help="How that column is written, as in '%d/%m/%Y %H:%M'."
+    ),
+    click.option(
+        "--format", type=click.Choice(["csv", "jsonl", "parquet"]), help="[default: by the content]"
+    ),
+    click.option("--separator", metavar="CHAR", help="Between fields; may be 'tab'. [default: found]"),
+    click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark. [default: found]"),
+    click.option("--header/--no-header", default=None, help="Whether columns have names. [default: found]"),
+    click.option("--encoding", default="utf-8", metavar="NAME", help="Such as cp1252. [default: utf-8]"),
+)
+
+
+@contextmanager
+def open_input(options: Mapping[str, Any], saved: "Plan | None" = None, **needs: bool) -> Iterator["Reader"]:
+    """Open the file of `reader_options`, and print its plan. `needs` are further `ReadOptions`."""
+    from stream_gnb.cli.settings import load_settings
+    from stream_gnb.files import ReadOptions, read_file
+
+    settings = load_settings(options)
+    read_options = ReadOptions(
+        **{
+            name: options[name]
+            for name in ("format", "encoding", "header", "decimal", "time_format", "numeric")
+        },
+        separator={"tab": "\t", "\\t": "\t"}.get(options["separator"], options["separator"]),
+        categorical=settings.model.categorical,
+        **needs,
+    )
+    with read_file(options["file"], settings.events, read_options, saved) as reader:
+        click.echo("\n".join(reader.description), err=True)
+        yield reader
+
+
+class RejectLog:
+    """Reports every bad row on stderr."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self.count = 0
+
+    def report(self, rejects: Sequence["Reject"]) -> None:
+        if rejects:
+            self.count += len(rejects)
+            click.echo("\n".join(f"{self._name}, line {r.position}: {r.reason}" for r in rejects), err=True)

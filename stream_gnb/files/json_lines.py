@@ -1,0 +1,141 @@
+"""Read JSON Lines through the decoder that reads a topic.
+
+Flat records get a plan, as a table does. Events, which say where their features are, are read by the
+mapping alone, so that a file and a topic give the same predictions.
+"""
+
+import json
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import chain, islice
+from typing import Any
+
+import numpy as np
+import polars as pl
+from msgspec import structs
+
+from stream_gnb.errors import listed, quoted
+from stream_gnb.events import MOST_RECORD_BYTES, Batch, Decoder, EventMapping, Records
+from stream_gnb.events.features import DEEPEST_NESTING
+from stream_gnb.files.chunk import Reading
+from stream_gnb.files.names import respelled
+from stream_gnb.files.options import ReadOptions, UnreadableFile
+from stream_gnb.files.plan import FEATURE_ROLES, SAMPLE_ROWS, SINGLE_ROLES, Plan, make_plan
+from stream_gnb.files.roles import Role, guess_roles, tidy_cells
+from stream_gnb.files.source import Block
+from stream_gnb.model import LONGEST_NAME, MOST_FEATURES
+
+_RECORDS_PER_BATCH = 4_096  # Their objects then stay in the processor's cache.
+
+
+def read_json_lines(
+    head: str,
+    blocks: Iterator[Block],
+    mapping: EventMapping,
+    options: ReadOptions,
+    saved: Plan | None,
+    *,
+    whole_sample: bool,
+) -> Reading:
+    """`whole_sample` is False on a pipe that has brought only its first few records."""
+    documents = list(islice(_documents(head), SAMPLE_ROWS))
+    are_events = bool(mapping.features) or any(isinstance(d.get("features"), dict | list) for d in documents)
+    guesses = _guesses(documents, mapping)
+    paths = list(guesses)
+    if are_events:
+        guesses = {}
+    names = dict(zip(guesses, respelled(list(guesses), saved.roles if saved else ()), strict=True))
+    guesses = {names[path]: role for path, role in guesses.items()}
+    for name, role in saved.roles.items() if saved else ():
+        if role not in SINGLE_ROLES or name in paths:
+            guesses.setdefault(name, role)
+    plan = make_plan(guesses, mapping, options, saved, complete=False)
+
+    label = plan.column(Role.LABEL)
+    expects_label = not are_events or mapping.label != EventMapping().label
+    if whole_sample and documents and expects_label and label and label not in {*paths, *names.values()}:
+        raise UnreadableFile(
+            f"No record of the first {len(documents):,} has {quoted(label)}. "
+            f"Pass --label with one of these: {listed(paths, 50)}."
+        )
+    batches = _batches(chain([Block(head, 1)], blocks), plan, names, mapping, options)
+    return Reading(plan, batches, ["JSON Lines of events" if are_events else "JSON Lines"])
+
+
+def _documents(text: str) -> Iterator[dict[str, Any]]:
+    for line in text.split("\n"):
+        try:
+            if len(line) <= MOST_RECORD_BYTES and isinstance(document := json.loads(line), dict):
+                yield document
+        except (ValueError, RecursionError):
+            continue  # The decoder reports it.
+
+
+def _guesses(documents: list[dict[str, Any]], mapping: EventMapping) -> dict[str, Role]:
+    cells: list[tuple[str, int, str | None]] = []
+    paths: dict[str, None] = {}
+    lists: dict[str, Role] = {}
+    for number, document in enumerate(documents):
+        for path, value in islice(_leaves(document, "", 0), MOST_FEATURES):
+            if len(path) > LONGEST_NAME or not path.isprintable() or len(paths) >= 2 * MOST_FEATURES:
+                continue
+            paths[path] = None
+            if isinstance(value, list):
+                lists[path] = Role.NESTED
+            elif value is not None:
+                cells.append((path, number, str(value).encode(errors="replace").decode()))
+    frame = pl.DataFrame(cells, {"column": pl.String, "line": pl.Int64, "text": pl.String}, orient="row")
+    return guess_roles(tidy_cells(frame, mapping.missing), paths) | lists
+
+
+def _leaves(document: dict[str, Any], prefix: str, depth: int) -> Iterator[tuple[str, Any]]:
+    """Each value with its dotted path. A list of anything but numbers counts as one value."""
+    for key, value in document.items():
+        if isinstance(value, list) and not any(isinstance(item, str | dict) for item in value):
+            value = dict(enumerate(value))
+        if not isinstance(value, dict):
+            yield f"{prefix}{key}", value
+        elif depth < DEEPEST_NESTING and len(prefix) <= LONGEST_NAME:
+            yield from _leaves(value, f"{prefix}{key}.", depth + 1)
+
+
+def _batches(
+    blocks: Iterator[Block], plan: Plan, names: dict[str, str], mapping: EventMapping, options: ReadOptions
+) -> Iterator[Batch]:
+    """`names` gives the plan's name for a path, which differs where a saved model spells it otherwise."""
+    paths = {name: path for path, name in names.items()}
+    roles = {paths.get(name, name): role for name, role in plan.roles.items()}
+    read = [role for role in SINGLE_ROLES if role != Role.TIME or options.needs_time]
+    mapping = structs.replace(
+        mapping,
+        **{"time": None} | {role.value: path for path, role in roles.items() if role in read},
+        include=(
+            *mapping.include,
+            *(p for p, role in roles.items() if mapping.include and role in FEATURE_ROLES),
+        ),
+        ignore=(*mapping.ignore, *(p for p, role in roles.items() if role not in (*read, *FEATURE_ROLES))),
+    )
+    decoder = Decoder(mapping, [path for path, role in roles.items() if role == Role.CATEGORY])
+    for records in chain.from_iterable(map(_records, blocks)):
+        events = decoder.decode(records)
+        rows = events.rows
+        events.rows = replace(
+            rows,
+            names=[names.get(str(path), path) for path in rows.names],
+            categories={names.get(str(path), path): column for path, column in rows.categories.items()},
+        )
+        if options.keeps_lone_labels:
+            events.rows.queried, events.observed = events.observed, np.ones_like(events.observed)
+        yield events.batch()
+
+
+def _records(block: Block) -> Iterator[Records]:
+    lines = block.text.encode(errors="surrogatepass").split(b"\n")[:-1]
+    for start in range(0, len(lines), _RECORDS_PER_BATCH):
+        some = lines[start : start + _RECORDS_PER_BATCH]
+        positions = np.arange(len(some)) + block.first_line + start
+        if not all(map(bytes.strip, some)):
+            positions = positions[[bool(line.strip()) for line in some]]
+            some = list(filter(bytes.strip, some))
+        if some:
+            yield Records(some, positions)

@@ -1,0 +1,153 @@
+"""Find a delimited file's separator and header from its first lines."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from stream_gnb.files.names import is_position, spelling
+from stream_gnb.files.options import ReadOptions
+
+_SEPARATORS = "\t;|,"  # the rarest in ordinary text first, since that one wins a tie
+_ROWS = 100
+_NUMBER = re.compile(r"[+-]?[$€£]?(\d[\d.,]*|[.,]\d+)([eE][+-]?\d+)? ?[%€]?")
+
+
+class Layout(NamedTuple):
+    separator: str
+    names: list[str]  # "" where the header names nothing
+    header_line: int  # 0 without a header
+    lines_before_data: int
+    fields: int  # in a usual line, which may end in stray separators
+
+
+class _Row(NamedTuple):
+    first_line: int
+    last_line: int
+    cells: list[str]
+
+    @property
+    def numbers(self) -> int:
+        return sum(map(_is_number, self.cells))
+
+    def names(self, column: str) -> bool:
+        return not is_position(column) and spelling(column) in map(spelling, self.cells)
+
+
+def find_layout(
+    lines: Sequence[str], label: str, missing: Collection[str], options: ReadOptions
+) -> Layout | None:
+    """None if every line is empty."""
+    hint = re.fullmatch(r'"?sep=([\t -!#-~])"?\s*', lines[0]) if lines else None
+    skipped = 1 if hint else 0
+    separators = options.separator or (hint[1] if hint else _SEPARATORS)
+    tables = {separator: list(islice(_rows(lines, separator, skipped), _ROWS)) for separator in separators}
+    separator = max(tables, key=lambda separator: _fitness(tables[separator], label))
+    rows = tables[separator]
+    if not rows:
+        return None
+
+    fields = _usual_width(rows)
+    header = None if options.header is False else _header(rows, fields, label, missing, options.header)
+    if header is None:
+        # Nothing is taken for a title here: a short first row is reported like any other.
+        width = max(_filled_width(row) for row in rows if len(row.cells) == fields)
+        if label.isdecimal() and int(label) <= fields:
+            width = max(width, int(label))
+        return Layout(separator, [""] * width, 0, skipped, fields)
+
+    data = [row for row in rows if row.first_line > header.last_line]
+    names = header.cells
+    fields = _usual_width(data) if data else len(names)
+    data = [row for row in data if len(row.cells) == fields]
+    if fields == len(names) + 1 and _has_row_names(data, lines):
+        names = ["", *names]
+    width = max(map(_filled_width, [header._replace(cells=names), *data]))
+    return Layout(separator, names[:width], header.first_line, header.last_line, max(fields, width))
+
+
+def _rows(lines: Sequence[str], separator: str, skipped: int) -> Iterator[_Row]:
+    reader = csv.reader(lines[skipped:], delimiter=separator, skipinitialspace=True)
+    while (start := skipped + reader.line_num + 1) <= len(lines):
+        try:
+            cells = [cell.strip() for cell in next(reader)]
+        except csv.Error:
+            continue
+        if any(cells):
+            yield _Row(start, skipped + reader.line_num, cells)
+
+
+def _fitness(rows: list[_Row], label: str) -> tuple[float, ...]:
+    """The right separator sets the label's name apart, and cuts most rows alike, into numbers."""
+    if not rows:
+        return ()
+    width = _usual_width(rows)
+    usual = [row for row in rows if len(row.cells) == width]
+    return (
+        width > 1,
+        any(len(row.cells) > 1 and row.names(label) for row in rows),
+        len(usual) * 2 > len(rows),
+        sum(row.numbers for row in usual[:10]) / len(usual[:10]),
+        len(usual),
+        width,
+    )
+
+
+def _usual_width(rows: list[_Row]) -> int:
+    # Counted from the end, so that a tie goes to the data and not to what stands above it.
+    return Counter(len(row.cells) for row in reversed(rows)).most_common(1)[0][0]
+
+
+def _filled_width(row: _Row) -> int:
+    return max(position for position, cell in enumerate(row.cells, 1) if cell)
+
+
+def _header(
+    rows: list[_Row], fields: int, label: str, missing: Collection[str], stated: bool | None
+) -> _Row | None:
+    width = max(_filled_width(row) for row in rows if len(row.cells) == fields)
+    # A title is narrower than the table, or mostly empty where a spreadsheet padded it.
+    wide = [row for row in rows if len(row.cells) >= width - 1 and sum(map(bool, row.cells)) * 2 > width]
+    if not wide:
+        wide = rows
+    words = [row for row in wide if not row.numbers]
+    for row in [*words, *wide[:1]]:
+        if row.names(label):
+            return row
+
+    first = next(row for row in [*wide, *rows] if len(row.cells) >= width or row in words[:1])
+    below = [row for row in rows if row.first_line > first.last_line and len(row.cells) == fields]
+    if stated or _stands_out(first, below, missing):
+        return first
+    return next((row for row in rows if not row.numbers and row.names(label)), None)
+
+
+def _stands_out(row: _Row, below: list[_Row], missing: Collection[str]) -> bool:
+    """Whether a row differs from those below it as a header does."""
+    if not below:
+        return not row.numbers
+    names = [cell for cell in row.cells if cell]
+    if len(names) > 2 and names == [str(position) for position in range(len(names))]:
+        return True  # what pandas calls columns that have no names
+    columns = list(zip(row.cells, *(other.cells for other in below), strict=False))
+    above_numbers = [top for top, *rest in columns if sum(map(_is_number, rest)) * 2 > len(rest)]
+    if above_numbers:
+        numbers = sum(map(_is_number, above_numbers))
+        words = sum(top not in missing for top in above_numbers if top and not _is_number(top))
+        return words > numbers
+    return not row.numbers and not any(top in rest for top, *rest in columns if top)
+
+
+def _has_row_names(data: list[_Row], lines: Sequence[str]) -> bool:
+    """R's write.table starts each row with its name in quotes, and leaves that column out of the header."""
+    return (
+        all(lines[row.first_line - 1].startswith('"') for row in data)
+        and len({row.cells[0] for row in data}) == len(data)
+        and any(row.cells[-1] for row in data)
+    )
+
+
+def _is_number(cell: str) -> bool:
+    return _NUMBER.fullmatch(cell) is not None

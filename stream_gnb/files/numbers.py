@@ -1,0 +1,131 @@
+"""Read numbers as spreadsheets write them: 1234.5, 1,234.5, 1.234,5, $12 or 12%."""
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from stream_gnb.errors import quoted
+from stream_gnb.files.options import UnreadableFile
+from stream_gnb.model import Floats, Ints
+
+_SYMBOL = r"[$€£¥%]"
+_GROUPED = {
+    ",": r"^[+-]?[1-9][0-9]{0,2}(,[0-9]{3})+(\.[0-9]*)?$",
+    ".": r"^[+-]?[1-9][0-9]{0,2}(\.[0-9]{3})+(,[0-9]*)?$",
+}
+_SPACED = r"^[+-]?[1-9][0-9]{0,2}([\s'’][0-9]{3})+([.,][0-9]*)?$"  # noqa: RUF001
+_BOOLEANS = {"true": 1.0, "false": 0.0}
+
+
+class NumberStyle(NamedTuple):
+    decimal: str = "."
+    thousands: str | None = None  # None until something shows which mark is the decimal one
+    symbol: str | None = None
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether any text that `float` accepts means just that."""
+        return self.thousands != "."
+
+    def read(self, text: pl.Expr) -> pl.Expr:
+        """Null where the text is not a number."""
+        text = text.str.strip_chars()
+        if self.symbol:
+            text = text.str.replace(self.symbol, "", literal=True).str.strip_chars()
+        if self.thousands:
+            ungrouped = text.str.replace_all(self.thousands, "", literal=True)
+            text = pl.when(text.str.contains(_GROUPED[self.thousands])).then(ungrouped).otherwise(text)
+        if self.decimal == ",":
+            text = text.str.replace(",", ".", literal=True)
+        return text.cast(pl.Float64, strict=False)
+
+    def read_rare(self, text: pl.Expr) -> pl.Expr:
+        """`read`, and the spellings that are too rare to try on every cell."""
+        text = text.str.normalize("NFKC").str.strip_chars().str.replace("\N{MINUS SIGN}", "-", literal=True)
+        bare = text.str.replace(self.symbol, "", literal=True).str.strip_chars() if self.symbol else text
+        unspaced = pl.when(bare.str.contains(_SPACED)).then(bare.str.replace_all(r"[^0-9.,+-]", ""))
+        boolean = text.str.to_lowercase().replace_strict(_BOOLEANS, default=None, return_dtype=pl.Float64)
+        return pl.coalesce(self.read(unspaced.otherwise(text)), boolean)
+
+
+POINT, COMMA = NumberStyle(".", ","), NumberStyle(",", ".")
+
+
+def without_symbols(text: pl.Expr) -> pl.Expr:
+    return text.str.replace(rf"^([+-]?){_SYMBOL}\s*|\s*{_SYMBOL}$", "$1")
+
+
+def looks_numeric(text: pl.Expr) -> pl.Expr:
+    """Whether the text is a number in any style."""
+    bare = without_symbols(text)
+    return pl.coalesce(POINT.read_rare(bare), COMMA.read_rare(bare)).is_not_null()
+
+
+def find_styles(
+    cells: pl.DataFrame, columns: Collection[str], separator: str, decimal: str | None
+) -> dict[str, NumberStyle]:
+    """Each column's style, from the sample's `cells` (column, line, text).
+
+    A column's own values decide, else those of the other columns. 1,234 and 1.234 decide nothing.
+    """
+    bare = without_symbols(pl.col("text"))
+    point, comma = POINT.read_rare(bare), COMMA.read_rare(bare)
+    has_point, has_comma = (bare.str.contains(mark, literal=True) for mark in ".,")
+    grouped_by_comma = bare.str.contains(_GROUPED[","])
+    votes = (
+        cells.filter(pl.col("column").is_in(list(columns)))
+        .with_columns(
+            point=(comma.is_null() & point.is_not_null())
+            | (has_point & point.is_not_null() & (point == comma)),
+            comma=(point.is_null() & comma.is_not_null()),
+            # The unclear values that the separator's convention would not settle either.
+            unclear=(point != comma) & (has_point if separator == ";" else has_comma & grouped_by_comma),
+            symbol=pl.when(bare != pl.col("text")).then(pl.col("text").str.extract(f"({_SYMBOL})")),
+        )
+        .group_by("column", maintain_order=True)
+        .agg(
+            lead=pl.col("point").sum().cast(pl.Int64) - pl.col("comma").sum(),
+            symbol=pl.when(pl.col("symbol").count() * 2 > pl.len()).then(pl.col("symbol").mode().max()),
+            line=pl.col("line").filter("unclear").first(),
+            text=pl.col("text").filter("unclear").first(),
+        )
+    )
+    stated = {None: 0, ".": 1, ",": -1}[decimal]
+    overall = stated or votes["lead"].sum()
+
+    def style(lead: float) -> NumberStyle:
+        return POINT if lead > 0 else COMMA if lead < 0 else NumberStyle("," if separator == ";" else ".")
+
+    styles = dict.fromkeys(columns, style(overall))
+    for column, lead, symbol, line, text in votes.iter_rows():
+        lead = stated or lead or overall
+        if not lead and text is not None:
+            raise UnreadableFile(
+                f"{quoted(column)} is {quoted(text)}, where the mark may be a decimal one or may "
+                "group thousands. Name the decimal mark: pass --decimal . or --decimal ,",
+                line,
+            )
+        styles[column] = style(lead)._replace(symbol=symbol)
+    return styles
+
+
+def read_numbers(text: pl.Series, style: NumberStyle, missing: Sequence[str]) -> tuple[Floats, Ints]:
+    """The numbers, NaN where there is none, and the indices of the cells that are not missing either."""
+    cell = pl.col(text.name)
+    plain = cell.cast(pl.Float64, strict=False) if style.is_plain else style.read(cell)
+    read = text.to_frame().select(plain).to_series()
+    numbers = read.to_numpy(writable=True)
+    left = np.empty(0, np.int64)
+    if read.null_count() > text.null_count():
+        left = (read.is_null() & text.is_not_null()).arg_true().to_numpy().astype(np.int64)
+    # Each pass costs more per cell, and sees only the cells that the one before could not read.
+    for slower in (style.read, style.read_rare):
+        if len(left):
+            is_missing = cell.str.strip_chars().is_in(missing)
+            cells = text.gather(left).to_frame()
+            read = cells.select(pl.when(is_missing).then(np.nan).otherwise(slower(cell))).to_series()
+            numbers[left] = read.to_numpy()
+            left = left[read.is_null().to_numpy()]
+    return numbers, left

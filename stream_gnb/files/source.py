@@ -1,0 +1,113 @@
+"""A file, a gzip file or a pipe, as blocks of whole lines."""
+
+import codecs
+import gzip
+import io
+import os
+import select
+import sys
+import time
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from stream_gnb.events import MOST_RECORD_BYTES
+from stream_gnb.files.options import UnreadableFile
+
+BLOCK_BYTES = 1 << 21
+
+
+# How long a pipe may take to fill a block. The first block makes the plan, so it gets longer.
+_FIRST_WAIT_SECONDS = 0.2
+_LATER_WAIT_SECONDS = 0.005
+
+
+class Block(NamedTuple):
+    """Whole lines, each ending in "\\n". Bytes that were not text are lone surrogates."""
+
+    text: str
+    first_line: int
+
+
+class Source:
+    """Bytes to read once. `live` means a pipe: take what has arrived, and never wait for a full block."""
+
+    def __init__(self, stream: Any, *, live: bool, path: Path | None) -> None:
+        self.live = live
+        self.path = path  # None unless the bytes can be read again from there
+        self.ended = False
+        self._stream = stream
+
+    def starts_with(self, *signatures: bytes) -> bool:
+        with self._clear_errors():
+            return bool(self._stream.peek(8).startswith(signatures))
+
+    def blocks(self, encoding: str) -> Iterator[Block]:
+        decoder = io.IncrementalNewlineDecoder(
+            codecs.getincrementaldecoder(encoding)("surrogateescape"), translate=True
+        )
+        line, unfinished, wait = 1, "", _FIRST_WAIT_SECONDS
+        while not self.ended:
+            with self._clear_errors():
+                text = unfinished + decoder.decode(self._read(wait), final=self.ended)
+            if line == 1:
+                text = text.removeprefix("\ufeff")
+            if self.ended and text and not text.endswith("\n"):
+                text += "\n"
+            end = text.rfind("\n") + 1
+            # An endless line must not fill the memory. What is kept of it is still long enough to be refused.
+            unfinished = text[end : end + MOST_RECORD_BYTES + 1]
+            if end:
+                block = Block(text[:end], line)
+                line, wait = line + block.text.count("\n"), _LATER_WAIT_SECONDS
+                yield block
+
+    def _read(self, wait: float) -> bytes:
+        if not self.live:
+            data: bytes = self._stream.read(BLOCK_BYTES)
+            self.ended = len(data) < BLOCK_BYTES
+            return data
+        parts = [self._stream.read1(BLOCK_BYTES)]
+        size, deadline = len(parts[0]), time.monotonic() + wait
+        while parts[-1] and size < BLOCK_BYTES and self._arrives_before(deadline):
+            parts.append(self._stream.read1(BLOCK_BYTES))
+            size += len(parts[-1])
+        self.ended = not parts[-1]
+        return b"".join(parts)
+
+    def _arrives_before(self, deadline: float) -> bool:
+        wait = deadline - time.monotonic()
+        return os.name == "posix" and wait > 0 and bool(select.select([self._stream], [], [], wait)[0])
+
+    @contextmanager
+    def _clear_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            raise UnreadableFile(
+                f"The gzip data is damaged or cut short ({error}). Copy or export the file again."
+            ) from None
+        except UnicodeError as error:
+            raise UnreadableFile(f"The text does not fit --encoding ({error}).") from None
+
+
+@contextmanager
+def open_source(path: str | os.PathLike[str]) -> Iterator[Source]:
+    """Open a path, or standard input for "-"."""
+    with ExitStack() as stack:
+        stream: Any
+        if path == "-":
+            file, stream = None, sys.stdin.buffer
+            if not hasattr(stream, "peek"):
+                stream = io.BufferedReader(stream)
+                stack.callback(stream.detach)
+        else:
+            file = Path(path)
+            stream = stack.enter_context(file.open("rb"))
+        live = not stream.seekable()
+        source = Source(stream, live=live, path=None if live else file)
+        if source.starts_with(b"\x1f\x8b"):
+            source = Source(stack.enter_context(gzip.GzipFile(fileobj=stream)), live=False, path=None)
+        yield source

@@ -1,0 +1,63 @@
+"""Recognise dates and times, and read the time column as seconds."""
+
+import polars as pl
+
+from stream_gnb.errors import InvalidSetting, quoted
+from stream_gnb.files.options import UnreadableFile
+
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DAY = r"\d{1,2}(st|nd|rd|th)?"
+_DATE = (
+    r"\d{4}[-/.]\d{1,2}[-/.]\d{1,2}|\d{1,2}[-/.]\d{1,2}[-/.](\d{4}|\d{2})|\d{4}[-/](0[1-9]|1[0-2])"
+    rf"|{_DAY}\.?[-/ ]{_MONTH}[-/, ]+\d{{2,4}}|{_MONTH}[- ]({_DAY},? )?\d{{2,4}}"
+)
+_CLOCK = r"\d{1,2}:\d{2}(:\d{2}([.,]\d+)?)?( ?[ap]m)?( ?(z|[a-z]{3,4}|(utc|gmt)?[+-]\d{2}(:?\d{2})?))?"
+_WEEKDAY = r"(mon|tue|wed|thu|fri|sat|sun)[a-z]*,? "
+DATE_OR_TIME = rf"(?i-u)^(({_WEEKDAY})?({_DATE})((t|,? +){_CLOCK}( \d{{4}})?)?|{_CLOCK}|\d{{8}}t\d{{6}}z?)$"
+
+_DAY_FORMATS = (
+    "%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y",
+    "%d %B %Y", "%d-%B-%Y", "%B %d, %Y",
+)  # fmt: skip
+_CLOCK_FORMATS = (" %H:%M:%S%.f", " %H:%M:%S%.f%#z", " %H:%M", " %I:%M:%S %p", " %I:%M %p", "")
+_EARLIEST_SECONDS = -3e10  # A two-digit year that was read as a whole one lies before this.
+
+
+def find_time_formats(cells: pl.DataFrame, stated: str | None) -> tuple[str, ...]:
+    """The formats of the time column, from its sample `cells` (column, line, text). None are needed for numbers."""
+    if stated:
+        try:
+            read_seconds(cells["text"], (stated,))
+        except pl.exceptions.PolarsError:
+            raise InvalidSetting(
+                f"--time-format {quoted(stated)} is not a date format. Write it like '%d/%m/%Y %H:%M'."
+            ) from None
+        return (stated,)
+    dates = cells.filter(pl.col("text").str.contains(DATE_OR_TIME))
+    if dates.is_empty():
+        return ()
+    formats = {day: tuple(day + clock for clock in _CLOCK_FORMATS) for day in _DAY_FORMATS}
+    readings = [read_seconds(dates["text"], formats[day]).alias(day) for day in formats]
+    best, rival = sorted(readings, key=pl.Series.null_count)[:2]
+    unreadable = best.null_count() == len(dates)
+    if unreadable or best.null_count() == rival.null_count():
+        column, line, text = dates.select("column", "line", "text").row(0)
+        problem = "is in an unknown format" if unreadable else "may start with the day or with the month"
+        raise UnreadableFile(
+            f"{quoted(column)} is {quoted(text)}, which {problem}. "
+            "Pass its format, such as --time-format '%d/%m/%Y %H:%M'.",
+            line,
+        )
+    return formats[best.name]
+
+
+def read_seconds(text: pl.Series, formats: tuple[str, ...]) -> pl.Series:
+    """Seconds since 1970, or null. A time without a zone is UTC, wherever this runs."""
+    if len(formats) > 1:
+        text = text.str.replace(r"^([0-9-]{10})T", "$1 ").str.replace(r" UTC$", "Z")
+    seconds = pl.Series(dtype=pl.Float64).extend_constant(None, len(text))
+    for format in formats:
+        if seconds.null_count() > text.null_count():
+            times = text.str.to_datetime(format, time_unit="us", strict=False, cache=False)
+            seconds = seconds.fill_null(times.dt.epoch("us") / 1e6)
+    return seconds.set(seconds < _EARLIEST_SECONDS, None)
