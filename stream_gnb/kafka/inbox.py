@@ -2,16 +2,19 @@
 
 import math
 import time
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from stream_gnb.events import Records
 from stream_gnb.kafka.clients.port import Fetched, Partition
 from stream_gnb.kafka.state import Cursor
+from stream_gnb.model import Floats, Ints
 
 # One record from the far future must not erase a forgetting model or expire every waiting row.
 CLOCK_TOLERANCE_SECONDS = 300
+
+_Columns = tuple[list[bytes | None], list[int], list[bytes | None], Floats]
 
 
 class Side:
@@ -24,7 +27,7 @@ class Side:
         self.keys: list[bytes | None] = []
         self.values: list[bytes | None] = []
         self.offsets: list[int] = []
-        self.times: NDArray[np.float64] = np.empty(0)
+        self.times: Floats = np.empty(0)
         self._start = start
         self._position = start.next
 
@@ -55,30 +58,31 @@ class Side:
             self.offsets += fetched.offsets
             self.times = np.concatenate([self.times, times])
 
-    def take(self, until: float = math.inf) -> Records:
-        """The records before the first one that is later than `until`."""
-        later = np.flatnonzero(self.times > until)
-        count = later[0] if len(later) else len(self.times)
-        taken = Records(self.values[:count], self.offsets[:count], self.keys[:count], self.times[:count])
-        del self.keys[:count], self.values[:count], self.offsets[:count]
+    def count_until(self, limit: float) -> int:
+        """How many records come before the first one that is later than `limit`."""
+        later = np.flatnonzero(self.times > limit)
+        return int(later[0]) if len(later) else len(self.times)
+
+    def take(self, count: int | None = None) -> _Columns:
+        count = len(self.offsets) if count is None else count
+        taken = self.values[:count], self.offsets[:count], self.keys[:count], self.times[:count]
+        del self.values[:count], self.offsets[:count], self.keys[:count]
         self.times = self.times[count:]
         return taken
 
 
-def take_merged(events: Side, labels: Side) -> Records:
-    """Both sides by time, each in its own order, and only as far as the other side is known."""
-    first, second = events.take(until=labels.horizon), labels.take(until=events.horizon)
-    order = np.argsort(
-        np.concatenate([np.maximum.accumulate(first.times), np.maximum.accumulate(second.times)]),
-        kind="stable",
-    )
-    indices = order.tolist()
-    values, keys = [*first.values, *second.values], [*first.keys, *second.keys]
-    positions = [*first.positions, *second.positions]
-    return Records(
-        [values[i] for i in indices],
-        [positions[i] for i in indices],
-        [keys[i] for i in indices],
-        np.concatenate([first.times, second.times])[order],
-        (order >= len(first.values)).tolist(),
-    )
+def take_records(events: Side, labels: Side | None = None) -> Records:
+    """With two sides: both by time, each in its own order, and only as far as the other is known."""
+    if labels is None:
+        return Records(*events.take())
+    *first, first_times = events.take(events.count_until(labels.horizon))
+    *second, second_times = labels.take(labels.count_until(events.horizon))
+    turns = np.concatenate([np.maximum.accumulate(first_times), np.maximum.accumulate(second_times)])
+    order = np.argsort(turns, kind="stable")
+    values, offsets, keys = (_in_order(a, b, order) for a, b in zip(first, second, strict=True))
+    times = np.concatenate([first_times, second_times])[order]
+    return Records(values, offsets, keys, times, (order >= len(first_times)).tolist())
+
+
+def _in_order(first: Any, second: Any, order: Ints) -> list[Any]:
+    return list(map((first + second).__getitem__, order.tolist()))

@@ -4,6 +4,7 @@ import time
 
 from stream_gnb.events import MappingCheck, Outcome, Processor, WrongMapping
 from stream_gnb.kafka.errors import ClientError
+from stream_gnb.kafka.inbox import take_records
 from stream_gnb.kafka.job import Job
 from stream_gnb.kafka.pacing import SHARE_INTERVAL_SECONDS
 from stream_gnb.kafka.restore import Restored
@@ -38,7 +39,10 @@ class Learner:
 
     def process(self, task: Task) -> int:
         """Predict and learn from the records that are ready. Returns the size of the output."""
-        if not any(side.offsets for side in task.sides) or not (records := task.take_records()).values:
+        if not any(side.offsets for side in task.sides):
+            return 0
+        records = take_records(*task.sides)
+        if not records.values:
             return 0
         self._processor.model = self.model
         outcome = self._processor.process_records(records, join=task.join, shard=task.shard)

@@ -26,7 +26,9 @@ def resume(saved: Cursor | None, extent: Extent, resume_from: ResumeFrom) -> Cur
     conflict = _conflict(saved, extent)
     if saved and saved.topic_id != extent.topic_id:
         saved = None
-    wanted = extent.committed if conflict and resume_from == "group" else saved and saved.next
+    wanted = saved.next if saved else None
+    if conflict and resume_from == "group":
+        wanted = extent.committed
     offset = wanted if wanted is not None and extent.first <= wanted <= extent.end else extent.first
     if conflict:
         settle(f"{extent.partition}: {conflict}", resume_from)

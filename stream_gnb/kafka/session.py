@@ -11,7 +11,7 @@ import time
 from collections.abc import Sequence
 
 from stream_gnb.events import Counts
-from stream_gnb.kafka import pacing, state
+from stream_gnb.kafka import pacing
 from stream_gnb.kafka.clients import Clients
 from stream_gnb.kafka.clients.port import Assignment, Fetched, Outgoing, Partition
 from stream_gnb.kafka.errors import ClientError
@@ -105,27 +105,24 @@ class Session:
         settings = self._settings
         patience = max(settings.outage_timeout_seconds, 3 * settings.session_timeout_ms / 1000)
         for _ in self._waiter.attempts("the group to settle on an assignment and its settings", patience):
-            start = time.monotonic()
-            if (assignment := self._consumer.assignment) and (
-                restored := self._restorer.restore(assignment.partitions)
-            ):
-                break
+            if self._consumer.assignment and self._take_over(self._consumer.assignment):
+                return
             # Only poll meanwhile: kafka-python discards a join that ends between two polls.
             self._consumer.poll(1, 0.2)
+
+    def _take_over(self, assignment: Assignment) -> bool:
+        start = time.monotonic()
+        restored = self._restorer.restore(assignment.partitions)
+        if restored is None:
+            return False
         self._assignment, self._paused = assignment, set()
         self.learner = Learner(self._job, self._store, restored)
         log.info("Restored partitions %s in %.2f s", list(self.learner.tasks), time.monotonic() - start)
-
-        # Commit at once, to store a new manifest or a settled conflict and share what the last owner had not.
-        manifest = []
-        if restored.manifest != self._store.manifest():
-            records = state.pieces(state.MANIFEST, state.encode(restored.manifest))
-            manifest.append(
-                Outgoing(self._store.topic, state.COMMON_PARTITION, [*records], [*records.values()])
-            )
-        self._commit_all(self._tasks, manifest)
+        # This stores a new manifest or a settled conflict, and shares what the last owner had not.
+        self._commit_all(self._tasks, self._store.manifest_records(restored.manifest))
         self._survey()
         self._active_at = time.monotonic()
+        return True
 
     def _process(self, fetched: Sequence[Fetched]) -> None:
         tasks = self.learner.tasks

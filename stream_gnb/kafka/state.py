@@ -16,6 +16,7 @@ from typing import Annotated, TypeVar
 import msgspec
 
 from stream_gnb.errors import ModelFileError
+from stream_gnb.kafka.clients.port import Outgoing, Partition
 from stream_gnb.kafka.errors import Refusal
 from stream_gnb.model import StreamingGNB
 
@@ -113,6 +114,10 @@ def pieces(name: str, data: bytes) -> dict[bytes, bytes | None]:
     """An encoded entry as records."""
     keys = piece_keys(name, len(data))
     return {key: data[index * PIECE_BYTES : (index + 1) * PIECE_BYTES] for index, key in enumerate(keys)}
+
+
+def outgoing(partition: Partition, records: dict[bytes, bytes | None]) -> Outgoing:
+    return Outgoing(*partition, list(records), list(records.values()))
 
 
 class Entries(dict[str, bytes]):

@@ -6,7 +6,7 @@ from typing import Any
 
 from stream_gnb.kafka import state
 from stream_gnb.kafka.clients import Clients
-from stream_gnb.kafka.clients.port import Fetched, Partition
+from stream_gnb.kafka.clients.port import Fetched, Outgoing, Partition
 from stream_gnb.kafka.errors import Refusal
 from stream_gnb.kafka.state import COMMON_PARTITION, MANIFEST, Manifest, Snapshot
 from stream_gnb.kafka.waiting import Waiter
@@ -47,6 +47,12 @@ class Store:
 
     def manifest(self) -> Manifest | None:
         return self._decoded(MANIFEST, Manifest)
+
+    def manifest_records(self, wanted: Manifest) -> list[Outgoing]:
+        """What must be written for this to be the manifest."""
+        if wanted == self.manifest():
+            return []
+        return [state.outgoing(self._common, state.pieces(MANIFEST, state.encode(wanted)))]
 
     def snapshots(self) -> dict[int, Snapshot]:
         """The newest that has been read for each input partition."""

@@ -8,14 +8,13 @@ from stream_gnb.events import (
     Counts,
     LabelJoin,
     Outcome,
-    Records,
     Reject,
     encode_dead_letter,
     encode_predictions,
 )
 from stream_gnb.kafka import pacing, state
 from stream_gnb.kafka.clients.port import Fetched, Outgoing, Partition, Topic
-from stream_gnb.kafka.inbox import Side, take_merged
+from stream_gnb.kafka.inbox import Side
 from stream_gnb.kafka.job import Job
 from stream_gnb.kafka.state import Journal, Manifest, Snapshot
 from stream_gnb.model import StreamingGNB
@@ -44,7 +43,7 @@ class Task:
             if snapshot and snapshot.accepted
             else StreamingGNB.from_settings(job.base.settings)
         )
-        self.join = _restore_join(job, self.number, snapshot and snapshot.journal, journal)
+        self.join = _restore_join(job, self.number, snapshot.journal if snapshot else None, journal)
         self.size = len(snapshot.shard) if snapshot else 0  # Of the last snapshot.
         self.changed = True
         self.outputs: list[Outgoing] = []
@@ -82,9 +81,6 @@ class Task:
         before = side.cursor
         side.add(fetched)
         self.changed |= side.cursor != before  # Past a marker, even if no record came.
-
-    def take_records(self) -> Records:
-        return take_merged(*self.sides) if len(self.sides) > 1 else self.sides[0].take()
 
     def add_outputs(self, outcome: Outcome) -> int:
         """Hold an outcome's predictions and dead letters for the next commit. Returns their size."""
@@ -164,7 +160,7 @@ class Task:
         return {key: None for name, size in names.items() for key in state.piece_keys(name, size)}
 
     def _to_state(self, partition: int, records: dict[bytes, bytes | None]) -> Outgoing:
-        return Outgoing(self._settings.state_topic_name, partition, list(records), list(records.values()))
+        return state.outgoing(Partition(self._settings.state_topic_name, partition), records)
 
 
 def _restore_join(

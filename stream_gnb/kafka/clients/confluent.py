@@ -3,7 +3,7 @@
 import logging
 import uuid
 from collections import deque
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from itertools import filterfalse, groupby, repeat
 from operator import itemgetter
@@ -15,6 +15,7 @@ from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, OffsetS
 
 from stream_gnb.kafka.clients import port
 from stream_gnb.kafka.clients.port import CALL_TIMEOUT_SECONDS, Assignment, Fetched, Partition
+from stream_gnb.kafka.clients.watchdog import watch
 from stream_gnb.kafka.errors import ClientError, Refusal
 from stream_gnb.kafka.passthrough import Role
 from stream_gnb.kafka.settings import KafkaSettings
@@ -206,8 +207,8 @@ class Consumer:
             self._consumer.resume([TopicPartition(*partition)])
 
     def close(self) -> None:
-        with suppress(KafkaException):
-            self._consumer.close()
+        with suppress(KafkaException, ClientError):
+            watch(CALL_TIMEOUT_SECONDS, self._consumer.close)
 
 
 def _columns(partition: Partition, messages: list[Any], may_have_ends: bool) -> Fetched:
@@ -244,15 +245,19 @@ class Producer:
             required["transactional.id"] = transactional_id
             required["transaction.timeout.ms"] = settings.transaction_timeout_ms
         else:
-            required["on_delivery"] = lambda error, _: error and self._failures.append(error)
+            required["on_delivery"] = self._delivered
         with _translated():
             self._producer = confluent.Producer(_options(settings, "producer", defaults) | required)
         self._ready = self._open = False
 
+    def _delivered(self, error: KafkaError | None, message: object) -> None:
+        if error:
+            self._failures.append(error)
+
     def begin(self) -> None:
         with _translated():
             if not self._ready:
-                self._producer.init_transactions(self._timeout)
+                self._call(self._producer.init_transactions, self._timeout)
             self._producer.begin_transaction()
         self._ready = self._open = True
 
@@ -268,17 +273,20 @@ class Producer:
 
     def advance(self, offsets: Mapping[Partition, int], assignment: Assignment) -> None:
         commits = [TopicPartition(*partition, offset) for partition, offset in offsets.items()]
-        with _translated():
-            self._producer.send_offsets_to_transaction(commits, assignment.membership, self._timeout)
+        self._call(self._producer.send_offsets_to_transaction, commits, assignment.membership, self._timeout)
 
     def commit(self) -> None:
-        with _translated():
-            self._producer.commit_transaction(self._timeout)
+        self._call(self._producer.commit_transaction, self._timeout)
         self._open = False
 
     def close(self) -> None:
-        with suppress(KafkaException):
-            if self._open:
-                self._producer.abort_transaction(port.ABORT_TIMEOUT_SECONDS)
-        self._producer.purge()
+        if self._open:
+            with suppress(ClientError, Refusal):
+                self._call(self._producer.abort_transaction, port.ABORT_TIMEOUT_SECONDS)
+        self._producer.purge(blocking=False)
         del self._producer
+
+    def _call(self, call: Callable[..., None], *arguments: Any) -> None:
+        """The last argument is the client's own time-out. It gets a second more, as its error says more."""
+        with _translated():
+            watch(arguments[-1] + 1, call, *arguments)

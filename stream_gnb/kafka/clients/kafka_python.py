@@ -1,6 +1,5 @@
 """The client port on kafka-python 3.0. Each workaround names the client's fault that it guards."""
 
-import time
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -11,7 +10,7 @@ from kafka.admin import ConfigResource
 from kafka.coordinator.assignors.range import RangePartitionAssignor
 
 from stream_gnb.kafka.clients import port
-from stream_gnb.kafka.clients.kafka_python_guards import PartitionRecords, connect, translated, within
+from stream_gnb.kafka.clients.kafka_python_guards import PartitionRecords, connect, flush, translated, within
 from stream_gnb.kafka.clients.port import CALL_TIMEOUT_SECONDS, Assignment, Fetched, Partition
 from stream_gnb.kafka.errors import ClientError, Refusal
 from stream_gnb.kafka.passthrough import Role
@@ -196,12 +195,7 @@ class Producer:
                 for topic, partition, keys, values in outgoing
                 for key, value in zip(keys, values, strict=True)
             ]
-            deadline = time.monotonic() + self._timeout
-            self._producer.flush(self._timeout)
-            # The client would commit a transaction in which a record expired unsent.
-            for future in futures:
-                if not future.succeeded():
-                    future.get(max(0, deadline - time.monotonic()))
+            flush(self._producer, futures, self._timeout)
 
     def advance(self, offsets: Mapping[Partition, int], assignment: Assignment) -> None:
         commits = {TopicPartition(*p): kafka.OffsetAndMetadata(offset) for p, offset in offsets.items()}

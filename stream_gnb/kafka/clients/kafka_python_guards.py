@@ -1,15 +1,16 @@
 """What kafka-python 3.0 needs around it: our errors, time-outs, and one fix. Parts use its internals."""
 
-import threading
-from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import Future
-from contextlib import contextmanager
+import logging
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
-from kafka import errors
+from kafka import KafkaProducer, errors
 from kafka.consumer.fetcher import Fetcher
 from kafka.net.compat import KafkaNetClient
 
+from stream_gnb.kafka.clients.watchdog import watch
 from stream_gnb.kafka.errors import ClientError, Refusal
 
 T = TypeVar("T")
@@ -23,6 +24,10 @@ _MISCONFIGURED = (
     errors.InconsistentGroupProtocolError,
     errors.PolicyViolationError,
 )
+
+# At debug level these two print every request, SASL's password included.
+for _name in ("kafka.net.connection", "kafka.protocol.parser"):
+    logging.getLogger(_name).addFilter(lambda record: record.levelno > logging.DEBUG)
 
 
 @contextmanager
@@ -38,21 +43,22 @@ def translated() -> Iterator[None]:
 
 
 def within(seconds: float, call: Callable[..., T], *arguments: object) -> T:
-    """The watchdog: transactional and admin calls have no time-out of their own."""
-    result: Future[T] = Future()
+    with translated():
+        return watch(seconds, call, *arguments)
 
-    def run() -> None:
-        try:
-            result.set_result(call(*arguments))
-        except Exception as error:
-            result.set_exception(error)
 
-    threading.Thread(target=run, daemon=True).start()
-    try:
-        with translated():
-            return result.result(seconds)
-    except TimeoutError:
-        raise ClientError(f"{call.__name__} got no answer in {seconds:g} s") from None
+def flush(producer: KafkaProducer, futures: Iterable[Any], seconds: float) -> None:
+    """Check every record, because the client would commit a transaction in which one expired unsent."""
+    deadline = time.monotonic() + seconds
+    for future in futures:
+        while not future.is_done:
+            if time.monotonic() > deadline:
+                raise ClientError(f"records were not acknowledged in {seconds:g} s")
+            # The second is how `flush` reports a batch that was too large and has been split.
+            with suppress(errors.KafkaTimeoutError, errors.UnknownError):
+                producer.flush(1)
+        if future.exception:
+            raise future.exception
 
 
 def connect(client_class: Callable[..., T], options: Mapping[str, Any]) -> T:
@@ -79,6 +85,9 @@ def connect(client_class: Callable[..., T], options: Mapping[str, Any]) -> T:
             cause = causes[0] if causes and isinstance(causes[0], errors.KafkaError) else error
             for network in networks:
                 network.close()
+            if options.get("sasl_mechanism") and "socket disconnected" in str(cause):
+                # The client drops an answer that comes together with the end of the connection.
+                raise ClientError("the broker hung up, as it does when SASL authentication fails") from None
             raise cause from None
         except (TypeError, ValueError) as error:
             raise errors.KafkaConfigurationError(error) from error

@@ -1,0 +1,145 @@
+import signal
+import time
+
+import pytest
+
+from stream_gnb import StreamGNBError
+from stream_gnb.events import LateLabels
+from stream_gnb.kafka import Refusal, export_model
+from tests.kafka.faulty_worker import Fault
+from tests.kafka.group import CLIENTS, eventually
+
+AN_HOUR = LateLabels(wait_seconds=3600)
+YESTERDAY_MS = int(time.time() - 86_400) * 1000
+
+
+def split(events):
+    """The events without their labels, and the labels on their own."""
+    labels = [{"id": event["id"], "label": event.pop("label")} for event in events]
+    return events, labels
+
+
+def with_label_topic(new_group, **arguments):
+    return new_group(label_topic=f"labels-{time.time_ns()}", **arguments)
+
+
+def learned(group):
+    return sum(export_model(group.settings).class_counts.values())
+
+
+@pytest.mark.parametrize("place", ["the input topic", "a label topic"])
+def test_100_000_shuffled_late_labels_and_kills_give_the_offline_fit(new_group, place):
+    timeouts = {"transaction_timeout_ms": 8000, "partitions": 4, "max_poll_records": 5000}
+    group = new_group(**timeouts) if place == "the input topic" else with_label_topic(new_group, **timeouts)
+    events, labels = split(group.draw(100_000))
+    due = group.rng.integers(-50, 30_000, size=len(labels)) + range(len(labels))  # A few come early.
+    arrivals = [(n, event, None) for n, event in enumerate(events)]
+    arrivals += [
+        (at, label, group.settings.label_topic) for at, label in zip(due.tolist(), labels, strict=True)
+    ]
+    for at, record, topic in sorted(arrivals, key=lambda arrival: arrival[0]):
+        group.send([record], topic, flush=False, timestamp=YESTERDAY_MS + at)
+    group.send([])
+
+    faults = [Fault("state", "kill", nth=6), Fault("offsets", "kill", nth=7), Fault("commit", "kill", nth=7)]
+    for fault, client in zip(faults, CLIENTS * 2, strict=False):
+        victim = group.start(fault, settings={"client": client}, late_labels=AN_HOUR)
+        assert victim.wait_for("FAULT kill").wait_for_exit() == -signal.SIGKILL
+    assert 0 < learned(group) < 100_000
+    group.start(late_labels=AN_HOUR, settings={"client": "confluent"})
+    group.start(late_labels=AN_HOUR)
+    group.assert_exactly_once()
+    assert group.dead_letters() == []
+
+
+def test_waiting_rows_survive_a_restart_and_their_log_is_trimmed(new_group):
+    group = new_group(partitions=1, max_poll_records=100)
+    events, labels = split(group.draw(1000))
+    group.send(events)
+    assert group.drain(late_labels=AN_HOUR).learned == 0
+    with pytest.raises(
+        Refusal, match="1,000 rows wait for labels, but --label-wait-seconds is no longer set"
+    ):
+        group.drain()
+    group.send(labels)
+    assert group.drain(late_labels=AN_HOUR).learned == 1000
+    group.assert_exactly_once()
+
+    state = {message.key(): message.value() for message in group.read(group.settings.state_topic_name)}
+    chunks = [value for key, value in state.items() if key.startswith(b"journal/")]
+    assert len(chunks) >= 10
+    assert sum(chunk is not None for chunk in chunks) <= 1
+
+
+def test_live_accuracy_is_scored_on_the_prediction_that_was_published(new_group):
+    group = new_group(partitions=1)
+    group.feed(6)
+    group.drain(late_labels=AN_HOUR)
+    events, labels = split(group.draw(500))
+    group.send(events)
+    group.drain(late_labels=AN_HOUR)
+    group.send(labels)
+    counts = group.drain(late_labels=AN_HOUR)
+    published = [prediction["prediction"] for prediction in group.predictions()[6:]]
+    right = sum(guess == label["label"] for guess, label in zip(published, labels, strict=True))
+    assert (counts.scored, counts.correct) == (500, right)
+
+
+@pytest.mark.parametrize("client", CLIENTS)
+def test_a_backlog_of_events_does_not_overtake_its_labels(new_group, client):
+    group = with_label_topic(new_group, client=client, max_poll_records=200)
+    events, labels = split(group.draw(6000))
+    for n, (event, label) in enumerate(zip(events, labels, strict=True)):
+        group.send([event], flush=False, timestamp=YESTERDAY_MS + 1000 * n)
+        group.send([label], group.settings.label_topic, flush=False, timestamp=YESTERDAY_MS + 1000 * (n + 5))
+    group.send([])
+    counts = group.drain(late_labels=LateLabels(wait_seconds=10, default="never"))
+    assert (counts.defaulted, counts.orphans) == (0, 0)
+    group.assert_exactly_once()
+
+
+@pytest.mark.parametrize("client", CLIENTS)
+def test_a_quiet_label_topic_holds_up_neither_predictions_nor_the_default_class(new_group, client):
+    group = with_label_topic(new_group, client=client, partitions=1)
+    unfinished = group.new_producer(**{"transactional.id": group.settings.label_topic})
+    unfinished.init_transactions()
+    unfinished.begin_transaction()
+    group.send([{"id": 0, "label": "fraud"}], group.settings.label_topic, unfinished, timestamp=YESTERDAY_MS)
+    events, _ = split(group.draw(100, label="low"))
+    group.send(events, timestamp=YESTERDAY_MS)
+    group.send([{"id": "later", "features": {"a": 1}}], timestamp=YESTERDAY_MS + 61_000)
+    counts = group.drain(late_labels=LateLabels(wait_seconds=60, default="low"))
+    assert (counts.predicted, counts.defaulted) == (101, 100)
+    group.assert_equals_offline_fit(export_model(group.settings))
+
+
+def test_a_label_with_no_event_ends_as_a_dead_letter_from_the_label_topic(new_group):
+    group, late = with_label_topic(new_group, partitions=1), LateLabels(wait_seconds=60)
+    group.send([{"id": "stray", "label": "low"}], group.settings.label_topic, timestamp=YESTERDAY_MS)
+    assert group.drain(late_labels=late).orphans == 0
+    group.feed(5)
+    assert group.drain(late_labels=late).orphans == 1
+    (letter,) = group.dead_letters()
+    assert letter["source"] == {"topic": group.settings.label_topic, "partition": 0, "offset": 0}
+
+
+def test_one_record_from_the_far_future_expires_nothing(new_group):
+    group = new_group(partitions=1)
+    group.set_config(group.settings.input_topic, "message.timestamp.after.max.ms", str(2**62))
+    events, labels = split(group.draw(100))
+    group.send(events)
+    group.send(group.draw(1), timestamp=2 * YESTERDAY_MS)
+    eventually(lambda: group.ends(group.settings.input_topic) == [101], "the record from the future")
+    group.send(labels)
+    group.drain(late_labels=AN_HOUR)
+    group.assert_exactly_once()
+
+
+def test_a_label_topic_needs_a_wait_and_as_many_partitions_as_the_input(new_group):
+    group = new_group(partitions=2)
+    labels = {"label_topic": f"{group.settings.group_id}-labels"}
+    group.create_topic(labels["label_topic"], 3)
+    with pytest.raises(StreamGNBError, match="needs --label-wait-seconds"):
+        group.drain(labels)
+    with pytest.raises(Refusal, match="has 2 partitions but .* has 3"):
+        group.drain(labels, late_labels=AN_HOUR)
