@@ -141,5 +141,5 @@ def test_a_label_topic_needs_a_wait_and_as_many_partitions_as_the_input(new_grou
     group.create_topic(labels["label_topic"], 3)
     with pytest.raises(StreamGNBError, match="needs --label-wait-seconds"):
         group.drain(labels)
-    with pytest.raises(Refusal, match="has 2 partitions but .* has 3"):
+    with pytest.raises(Refusal, match=r"has 2 partitions but .* has 3"):
         group.drain(labels, late_labels=AN_HOUR)

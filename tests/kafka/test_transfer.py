@@ -29,7 +29,7 @@ def test_both_clients_put_a_key_in_the_same_partition(new_group):
 def test_a_record_that_the_broker_refuses_is_an_error(new_group, client):
     group = new_group(client=client)
     group.create_topic(group.settings.output_topic, 1, {"max.message.bytes": "100"})
-    with pytest.raises(ClientError, match="(?i)too ?large"):
+    with pytest.raises(ClientError, match=r"(?i)too ?large"):
         publish(group.settings, group.settings.output_topic, [[(None, b"x" * 1000)]])
 
 

@@ -189,14 +189,11 @@ class Consumer:
                     raise KafkaException(error)
             if self.assignment is not before:
                 return []
-            places = zip(map(Message.topic, messages), map(Message.partition, messages), strict=True)
-            by_partition: dict[tuple[str, int], list[Any]] = {}
-            start = 0
-            for place, run in groupby(places):
-                stop = start + len(list(run))
-                by_partition.setdefault(place, []).extend(messages[start:stop])
-                start = stop
-            return [_columns(Partition(*place), run, bool(errors)) for place, run in by_partition.items()]
+            runs: dict[Partition, list[Any]] = {}
+            for _, same_topic in groupby(messages, Message.topic):
+                for number, (head, *rest) in groupby(same_topic, Message.partition):
+                    runs.setdefault(Partition(head.topic(), number), []).extend([head, *rest])
+            return [_columns(partition, run, bool(errors)) for partition, run in runs.items()]
 
     def pause(self, partition: Partition) -> None:
         with _translated():

@@ -1,7 +1,9 @@
 """The client port on kafka-python 3.0. Each workaround names the client's fault that it guards."""
 
+import time
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 import kafka
@@ -188,14 +190,20 @@ class Producer:
         self._ready = self._open = True
 
     def deliver(self, outgoing: Sequence[port.Outgoing]) -> None:
-        send = self._producer.send
         with translated():
-            futures = [
-                send(topic, value, key, None, partition)
-                for topic, partition, keys, values in outgoing
-                for key, value in zip(keys, values, strict=True)
-            ]
+            futures = [future for records in outgoing for future in self._send(records)]
             flush(self._producer, futures, self._timeout)
+
+    def _send(self, outgoing: port.Outgoing) -> list[Any]:
+        topic, number, keys, values = outgoing
+        send, records = self._producer.send, zip(keys, values, strict=True)
+        if number is None:
+            return [send(topic, value, key) for key, value in records]
+        # `send` checks the partition and adds it to the transaction, which is half of its time. Once will do.
+        futures = [send(topic, value, key, partition=number) for key, value in islice(records, 1)]
+        append, partition = self._producer._accumulator.append, TopicPartition(topic, number)
+        now_ms = int(time.time() * 1000)
+        return futures + [append(partition, now_ms, key, value, [])[0] for key, value in records]
 
     def advance(self, offsets: Mapping[Partition, int], assignment: Assignment) -> None:
         commits = {TopicPartition(*p): kafka.OffsetAndMetadata(offset) for p, offset in offsets.items()}

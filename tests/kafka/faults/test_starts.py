@@ -139,7 +139,7 @@ def test_retention_that_passed_the_snapshot_is_refused(trained):
     trained.feed(100)
     trained.delete_records(trained.settings.input_topic, before=150)
     with pytest.raises(
-        Refusal, match="offset 100, but retention has deleted all before 150. Pass --resume-from"
+        Refusal, match=r"offset 100, but retention has deleted all before 150. Pass --resume-from"
     ):
         trained.drain()
     assert trained.drain({"resume_from": "state"}).learned == 50
@@ -150,7 +150,7 @@ def test_a_recreated_input_is_refused_even_when_it_is_longer(trained):
     trained.create_topic(trained.settings.input_topic, 1)
     trained.producer = trained.new_producer()
     trained.feed(150)
-    with pytest.raises(Refusal, match="recreated or renamed. Pass --resume-from state"):
+    with pytest.raises(Refusal, match=r"recreated or renamed. Pass --resume-from state"):
         trained.drain()
     trained.drain({"resume_from": "state"})
     trained.assert_exactly_once()
@@ -202,7 +202,7 @@ def test_corrupt_state_is_refused(trained, partition, key, value, fault):
 def test_a_state_topic_that_retention_would_delete_is_refused(new_group, client):
     group = new_group(client=client)
     group.create_topic(group.settings.state_topic_name, 1)
-    with pytest.raises(Refusal, match="cleanup.policy=delete"):
+    with pytest.raises(Refusal, match=r"cleanup.policy=delete"):
         group.drain()
 
 

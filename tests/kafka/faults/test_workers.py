@@ -1,4 +1,4 @@
-"""Workers that die, freeze, stall, come and go. Most of the time is spent waiting, so cases run side by side."""
+"""Workers that die, freeze, stall, come and go. Most of it is waiting, so cases run side by side."""
 
 import signal
 import time
