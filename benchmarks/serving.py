@@ -114,8 +114,8 @@ def sharing(partitions=100, workers=50, events_per_partition=1000, prediction_by
         ratios[shape] = partitions * earned / read
         notes.append(f"{shape}: {size / 1e3:,.1f} kB every {interval:,.1f} s, {read / 1e6:.1f} MB/s")
     notes.append(
-        f"at any rate, at most {workers * pacing.SHARE_ALLOWANCE / 1e6:g} MB/s plus {workers / partitions:.0%} "
-        "of the predictions' bytes"
+        f"at any rate, at most {workers * pacing.SHARE_ALLOWANCE / 1e6:g} MB/s "
+        f"plus {workers / partitions:.0%} of the predictions' bytes"
     )
     name = f"sharing state at {partitions} partitions and {workers} workers (on paper)"
     rate = partitions * events_per_partition

@@ -1,6 +1,7 @@
 """Where a worker connects, and what it reads and writes. Light to import: no client, no numpy."""
 
 import re
+import ssl
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal
@@ -88,12 +89,10 @@ class KafkaSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
 
         Password files are read on each call, so a reconnecting worker picks up a rotated secret.
         """
-        for name in _TLS_FILES:
-            self._read_file(name)  # The clients' own errors do not say which file is missing.
+        self._check_tls_files()
         names = ("security_protocol", *_TLS_FILES, "sasl_mechanism", "sasl_plain_username")
-        given = {name: getattr(self, name) for name in names} | {
-            name: self._password(name) for name in _PASSWORDS
-        }
+        given = {name: getattr(self, name) for name in names}
+        given |= {name: self._password(name) for name in _PASSWORDS}
         connection = {name: value for name, value in given.items() if value is not None}
         return options_for(self.client, role, {"bootstrap_servers": self.servers} | connection | self.options)
 
@@ -115,6 +114,27 @@ class KafkaSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
         except OSError as error:
             # The path is left out: a password is easily put where its file's name belongs.
             raise InvalidSetting(f"Cannot read the file that {setting} names: {error.strerror}.") from None
+
+    def _check_tls_files(self) -> None:
+        """kafka-python would only say that it timed out, or ask for the key's password on the terminal."""
+        for name in _TLS_FILES:
+            self._read_file(name)
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        try:
+            if self.ssl_cafile:
+                context.load_verify_locations(self.ssl_cafile)
+        except ssl.SSLError:
+            raise InvalidSetting("The file that ssl_cafile names holds no PEM certificate.") from None
+        try:
+            if self.ssl_certfile:
+                context.load_cert_chain(
+                    self.ssl_certfile, self.ssl_keyfile, self._password("ssl_password") or ""
+                )
+        except ssl.SSLError:
+            raise InvalidSetting(
+                "Cannot load the client's certificate and key. Check that ssl_certfile and ssl_keyfile are "
+                "a matching PEM pair, and that ssl_password opens the key."
+            ) from None
 
     def _check_servers(self) -> None:
         for server in self.servers.split(","):
