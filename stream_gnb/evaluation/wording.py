@@ -1,0 +1,54 @@
+"""A comparison in words and figures, the same in the terminal and in the report."""
+
+from stream_gnb.errors import listed
+from stream_gnb.evaluation.comparison import Comparison, Score
+from stream_gnb.evaluation.significance import BLOCKS
+
+TITLES = {
+    "default": "stream-gnb",
+    "adaptive": "stream-gnb adaptive",
+    "river": "River GaussianNB",
+    "majority": "Majority class",
+    "last_label": "Repeat last label",
+}
+HEADINGS = ["Model", "Accuracy", "Balanced", "Log loss", "Rows/s", "Against River"]
+
+
+def headline(comparison: Comparison) -> str:
+    labels = f"labels {comparison.delay:,} rows late" if comparison.delay else "each label learned at once"
+    return f"{comparison.rows_scored:,} rows scored, {len(comparison.classes):,} classes, {labels}"
+
+
+def cells(score: Score) -> list[str]:
+    return [
+        TITLES[score.name],
+        f"{score.accuracy:.2%}",
+        f"{score.balanced_accuracy:.2%}",
+        f"{score.log_loss:.3f}",
+        f"{score.rows_per_second:,.0f}",
+        _verdict(score),
+    ]
+
+
+def notes(comparison: Comparison) -> list[str]:
+    lines = [
+        "Against River: points of accuracy gained. Unclear means not significant.",
+        f"The ± is a 95% interval, from {BLOCKS} blocks of consecutive rows.",
+        "Rows/s: predict_proba_one and learn_one, a row at a time for every model.",
+    ]
+    if comparison.categorical:
+        lines.append(f"River's model takes only numbers, so it did not see {listed(comparison.categorical)}.")
+    if comparison.rows_unlabelled:
+        lines.append(f"Left out for every model, having no label: {comparison.rows_unlabelled:,} rows.")
+    if comparison.rows_rejected:
+        lines.append(f"Left out for every model, as bad: {comparison.rows_rejected:,} rows.")
+    return lines
+
+
+def _verdict(score: Score) -> str:
+    if (gain := score.against_river) is None:
+        return "" if score.name == "river" else "too few rows"
+    word = "unclear" if not gain.significant else "better" if gain.accuracy > 0 else "worse"
+    points, margin = 100 * gain.accuracy, 100 * (gain.high - gain.accuracy)
+    digits = 2 if abs(points) < 1 else 1
+    return f"{word} {points:+.{digits}f} ± {margin:.{digits}f}"
