@@ -148,14 +148,10 @@ def scale(clients: tuple[str, ...], long_run: int, **_: object) -> None:
                     worker.stop()
                     worker = group.start().wait_for("Restored")
                     seconds = float(re.findall(r"Restored .* in (\S+) s", worker.log)[0])
-                    print(
-                        f"scale: state read in {seconds:.2f} s after {total:,} events on {client} (target: 5 s)"
-                    )
+                    print(f"scale: {client} restored in {seconds} s after {total:,} events (target: 5 s)")
                     assert seconds < 5
             early, late = megabytes[1:]
-            print(
-                f"scale: {early} MB resident after {long_run // 10:,} events and {late} MB after {long_run:,} on {client}"
-            )
+            print(f"scale: {client} held {early} MB after a tenth of those events, and {late} MB after all")
             assert late < 1.15 * early
 
 

@@ -19,6 +19,7 @@ from stream_gnb.kafka.store import Store
 BATCH_STEPS = ("poll", "begin", "outputs", "state", "offsets", "commit")
 
 log = logging.getLogger("harness")
+_producers = []
 
 
 class Fault(NamedTuple):
@@ -44,6 +45,12 @@ def terminate(_):
 
 def stall(fault):
     time.sleep(fault.seconds)
+
+
+def commit_early(_):
+    """What a delayed commit of the transaction before does to this one (KAFKA-17754). Then die."""
+    _producers[-1].commit()
+    kill(_)
 
 
 def lose_the_commits_answer(_):
@@ -102,6 +109,11 @@ def inject(client, fault):
             state["busy"] = True
             reached("poll")
 
+    def began(producer, _):
+        _producers[:] = [producer]
+        state["delivered"] = 0
+        reached("begin")
+
     def delivered(*_):
         state["delivered"] += 1
         reached("outputs" if state["delivered"] % 2 else "state")
@@ -111,7 +123,7 @@ def inject(client, fault):
         state["busy"] = False
 
     after(module.Consumer, "poll", polled)
-    after(module.Producer, "begin", lambda *_: (state.update(delivered=0), reached("begin")))
+    after(module.Producer, "begin", began)
     after(module.Producer, "deliver", delivered)
     after(module.Producer, "advance", lambda *_: reached("offsets"))
     after(module.Producer, "commit", committed)

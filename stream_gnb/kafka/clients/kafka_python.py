@@ -136,7 +136,7 @@ class Consumer(kafka.ConsumerRebalanceListener):
     def poll(self, max_records: int, timeout_seconds: float) -> list[Fetched]:
         fetched = []
         with translated():
-            polled = self._consumer.poll(timeout_seconds * 1000, max_records)
+            polled = self._poll_fresh(max_records, timeout_seconds)
             for partition, before in self._positions.items():
                 # `position()` would check every assigned partition again for each one.
                 position = self._consumer._subscription.assignment[partition].position.offset
@@ -147,6 +147,16 @@ class Consumer(kafka.ConsumerRebalanceListener):
                     fetched.append(Fetched(partition, (), (), (), (), position))
                 self._positions[partition] = position
         return fetched
+
+    def _poll_fresh(self, max_records: int, timeout_seconds: float) -> dict[Any, list[Any]]:
+        polled = self._consumer.poll(timeout_seconds * 1000, max_records)
+        room = max_records - sum(map(len, polled.values()))
+        # Left alone, a fetch that the poll has just sent would hold its records for a whole commit, and
+        # so would each one after it.
+        if polled and room and self._consumer._fetcher.in_flight_fetches():
+            for partition, records in self._consumer.poll(3, room).items():
+                polled.setdefault(partition, []).extend(records)
+        return polled
 
     def pause(self, partition: Partition) -> None:
         self._consumer.pause(TopicPartition(*partition))

@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from stream_gnb.kafka import Refusal, export_model
 from tests.kafka.faulty_worker import BATCH_STEPS, Fault
 from tests.kafka.group import CLIENTS, eventually
 
@@ -163,3 +164,35 @@ def test_a_commit_whose_answer_is_lost_is_neither_repeated_nor_waited_for_foreve
     worker.wait_for("commit_transaction got no answer")
     eventually(lambda: len(worker.assignments) == 2, "a second restore")
     group.assert_exactly_once()
+
+
+def test_a_commit_that_lands_early_can_repeat_predictions_but_never_loses_one_or_learns_twice(new_group):
+    before_state, after_state = groups = [new_group(partitions=1, max_poll_records=100) for _ in range(2)]
+    for group, step in zip(groups, ("outputs", "state"), strict=True):
+        group.feed(500)
+        group.start(Fault(step, "commit_early")).wait_for("FAULT commit_early").wait_for_exit()
+
+    before_state.drain()
+    sources = [prediction["source"]["offset"] for prediction in before_state.predictions()]
+    assert len(sources) > 500
+    assert set(sources) == set(range(500))
+    before_state.assert_equals_offline_fit(export_model(before_state.settings))
+
+    with pytest.raises(Refusal, match="--resume-from state"):
+        after_state.drain()
+    after_state.drain({"resume_from": "state"})
+    after_state.assert_exactly_once()
+
+
+@on_both_clients
+def test_retention_that_overtakes_a_running_worker_stops_it(new_group, client):
+    group = new_group(client=client, partitions=1, session_timeout_ms=30_000)
+    group.feed(100)
+    worker = group.start(Fault("commit", "freeze", nth=1)).wait_for("FAULT freeze")
+    for _ in range(2):  # The first answers a fetch that was already waiting.
+        group.feed(100)
+        time.sleep(0.5)
+    group.delete_records(group.settings.input_topic, before=250)
+    worker.thaw()
+    assert worker.wait_for_exit() == 3
+    assert "retention has deleted all before 250" in worker.log
