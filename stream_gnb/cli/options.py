@@ -22,6 +22,7 @@ def together(*decorators: Decorator) -> Decorator:
 
 config_option = click.option(
     "--config",
+    envvar="STREAM_GNB_CONFIG",
     type=click.Path(dir_okay=False, path_type=Path),
     help="A TOML file of settings. STREAM_GNB_* variables override it, and flags override both.",
 )

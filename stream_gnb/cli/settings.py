@@ -127,6 +127,8 @@ def _from_environment() -> Iterator[tuple[str, Any]]:
     for variable, text in os.environ.items():
         if not variable.startswith(_PREFIX) or not text or _SERVICE_LINK.fullmatch(f"{variable}={text}"):
             continue
+        if variable == f"{_PREFIX}CONFIG":
+            continue  # click has read it.
         if variable not in names:
             hint = "".join(f" Did you mean {close}?" for close in get_close_matches(variable, names, 1, 0.8))
             raise InvalidSetting(f"The variable {quoted(variable)} is not a setting.{hint}")

@@ -59,12 +59,17 @@ class Monitor:
         status = self.status
         commits = list(status.commits)
         commits[bisect_left(COMMIT_BUCKETS, seconds)] += 1
+        kinds = Counter(status.rejects)
+        for reject in rejects:
+            if reject.kind not in kinds:
+                log.warning('The first dead letter of kind "%s": %s', reject.kind, reject.reason)
+            kinds[reject.kind] += 1
         self._recovering = False
         self.status = replace(
             status,
             progressed_at=self._clock(),
             counts=status.counts + counts,
-            rejects=dict(Counter(status.rejects) + Counter(reject.kind for reject in rejects)),
+            rejects=dict(kinds),
             accuracy=self._rolling_accuracy(counts),
             commits=tuple(commits),
             commit_seconds=status.commit_seconds + seconds,

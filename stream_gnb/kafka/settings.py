@@ -87,8 +87,9 @@ class KafkaSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
     def client_options(self, role: Role) -> dict[str, Any]:
         """The servers, security and pass-through settings, in the chosen client's spelling.
 
-        Password files are read on each call, so a reconnecting worker picks up a rotated secret.
+        Password files are read on each call, so the settings never hold what is in them.
         """
+        self._check_login()
         self._check_tls_files()
         names = ("security_protocol", *_TLS_FILES, "sasl_mechanism", "sasl_plain_username")
         given = {name: getattr(self, name) for name in names}
@@ -180,6 +181,9 @@ class KafkaSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
                 raise InvalidSetting(f"Both {name} and {name}_file are set. Keep one.")
         if protocol.startswith("SASL") and not self.sasl_mechanism:
             raise InvalidSetting(f"{protocol} needs a sasl_mechanism, such as PLAIN or SCRAM-SHA-512.")
+
+    def _check_login(self) -> None:
+        """Left until a connection is made, so that `run` can share a config file without the password."""
         has_password = self.sasl_plain_password or self.sasl_plain_password_file
         takes_password = (self.sasl_mechanism or "").startswith(("PLAIN", "SCRAM"))
         if takes_password and not (self.sasl_plain_username and has_password):

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from stream_gnb import StreamingGNB
 from stream_gnb.cli import main
-from stream_gnb.kafka import export_model, publish, read_topic
+from stream_gnb.kafka import KafkaSettings, export_model, publish, read_topic
 from tests.processes import STREAM_GNB, eventually, http_get, is_running, metric
 from tests.samples import CONFIG, keyed, labelled_events
 
@@ -111,6 +111,20 @@ def test_one_worker_reports_its_figures_and_exits_0_on_ctrl_c(kafka_settings, la
     serve.press_ctrl_c()
     assert serve.wait(60) == 0
     assert "predicted=400 learned=400 rejected=1" in serve.log
+
+
+def test_health_fails_during_an_outage_and_recovers_after_it(start_broker, launch):
+    broker = start_broker()
+    settings = KafkaSettings(bootstrap_servers=broker.bootstrap_servers)
+    publish(settings, settings.input_topic, [labelled_events(10)])
+    impatient = {"STREAM_GNB_STUCK_AFTER_SECONDS": "2"}
+    serve = launch(*STREAM_GNB, "serve", *flags(settings), "--metrics-port", 0, env=impatient)
+    health = f"{serve.metrics_url}/health"
+    eventually(lambda: learned(serve) == [10] and http_get(health)[0] == 200)
+    broker.kill()
+    eventually(lambda: http_get(health)[0] == 503)
+    broker.start()
+    eventually(lambda: http_get(health)[0] == 200)
 
 
 def test_a_killed_worker_is_replaced_and_nothing_is_learned_twice(kafka_settings, launch):

@@ -43,6 +43,13 @@ def test_metrics_add_up_what_was_committed():
         assert "user's text" not in http_get(f"{url}/metrics")[1]
 
 
+def test_only_the_first_reject_of_each_kind_is_logged(caplog):
+    monitor = Monitor()
+    monitor.committed(Counts(), [Reject(1, "json", "One."), Reject(2, "json", "Two.")], 0.01)
+    monitor.committed(Counts(), [Reject(3, "json", "Three."), Reject(4, "id", "Four.")], 0.01)
+    assert [message.split(": ")[1] for message in caplog.messages] == ["One.", "Four."]
+
+
 def test_rolling_accuracy_forgets_old_commits():
     monitor = Monitor()
     assert monitor.status.accuracy is None

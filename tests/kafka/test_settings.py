@@ -42,7 +42,6 @@ def test_servers_are_text_or_a_list(servers):
         ({"ssl_cafile": "ca.pem"}, "security_protocol is PLAINTEXT"),
         ({"security_protocol": "SSL", "sasl_plain_password": SECRET}, "security_protocol is SSL"),
         ({"security_protocol": "SASL_SSL"}, "needs a sasl_mechanism"),
-        (LOGIN, "STREAM_GNB_SASL_PLAIN_PASSWORD"),
         (LOGIN | {"sasl_plain_password": SECRET, "sasl_plain_password_file": "f"}, "Keep one"),
         ({"options": {"isolation_level": "read_uncommitted"}}, "exactly-once"),
         ({"options": {"enable.auto.commit": True}}, "exactly-once"),
@@ -91,6 +90,12 @@ def test_an_option_that_the_client_lacks_is_refused_without_its_value(name):
     with pytest.raises(InvalidSetting, match=name) as caught:
         KafkaSettings(options={name: SECRET}).client_options("admin")
     assert SECRET not in str(caught.value)
+
+
+def test_a_password_is_asked_for_only_on_connecting():
+    settings = KafkaSettings(**LOGIN)
+    with pytest.raises(InvalidSetting, match="STREAM_GNB_SASL_PLAIN_PASSWORD"):
+        settings.client_options("admin")
 
 
 def test_a_password_file_is_read_afresh_for_each_connection(tmp_path):
