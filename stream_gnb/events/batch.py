@@ -1,6 +1,6 @@
 """What goes into the `Processor`, and what comes out. A bad record is a value here, not an exception."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -47,6 +47,22 @@ class Batch:
 
     def take(self, kept: Ints) -> "Batch":
         return Batch(self.rows.take(kept), self.positions[kept], picked(self.ids, kept), self.rejects)
+
+    def parts(self, size: int) -> Iterator["Batch"]:
+        """Runs of at most `size` rows, each with the rejects that lie among them."""
+        count = len(self.positions)
+        if count <= size:
+            yield self
+            return
+        for start in range(0, count, size):
+            stop = min(start + size, count)
+            part = self.take(np.arange(start, stop))
+            first, end = (
+                self.positions[start] if start else 0,
+                self.positions[stop] if stop < count else np.inf,
+            )
+            part.rejects = [reject for reject in self.rejects if first <= reject.position < end]
+            yield part
 
     def without(self, refused: Mapping[int, Refusal]) -> "Batch":
         """The batch with these rows moved to its rejects."""

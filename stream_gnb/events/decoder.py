@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import repeat
 from typing import Any
 
@@ -13,6 +14,7 @@ from stream_gnb.errors import quoted
 from stream_gnb.events.batch import Batch, Records
 from stream_gnb.events.features import FeatureReader, as_object
 from stream_gnb.events.mapping import EventMapping
+from stream_gnb.events.uniform import read_uniform
 from stream_gnb.events.values import number_of, seconds_of
 from stream_gnb.model import Bools, Coded, Feature, Floats, Refusal, Rows
 
@@ -31,7 +33,6 @@ class Events:
     records: Records
     rows: Rows
     ids: list[Any]
-    objects: list[dict[str, Any]]  # Where the features were read from.
     observed: Bools  # Whether a record has features, and so is due a prediction.
     tombstones: list[int]
     refused: dict[int, Refusal]
@@ -61,25 +62,36 @@ class Decoder:
 
     def decode(self, records: Records) -> Events:
         mapping, refused = self._mapping, dict[int, Refusal]()
-        documents, tombstones = _documents(records.values, refused)
-        objects, declared_empty = self._feature_objects(documents, records.from_label_topic)
-        rows, observed, bad_features = self.features.read(objects)
-        observed[declared_empty] = True
-        refused = bad_features | refused
-        rows.labels = Coded.of(_column(documents, mapping.label))
+        rows, observed, tombstones, column = self._read(records, refused)
+        rows.labels = Coded.of(column(mapping.label))
         if mapping.weight:
-            weights = self._numbers(documents, "weight", mapping.weight, number_of, refused)
+            weights = self._numbers(column(mapping.weight), "weight", mapping.weight, number_of, refused)
             rows.weights = np.where(np.isnan(weights), 1.0, weights)
         if records.times is not None:
             rows.times = np.ascontiguousarray(records.times, np.float64)
         elif mapping.time:
-            rows.times = self._numbers(documents, "time", mapping.time, seconds_of, refused)
+            rows.times = self._numbers(column(mapping.time), "time", mapping.time, seconds_of, refused)
         for index in np.flatnonzero(~observed & (rows.labels.codes < 0)).tolist():
             if records.values[index] is not None:
                 refused.setdefault(index, Refusal("empty", self._nothing_found(records, index)))
-        return Events(
-            records, rows, self._ids(documents, records, refused), objects, observed, tombstones, refused
-        )
+        ids = self._ids(column(mapping.id), records, refused)
+        return Events(records, rows, ids, observed, tombstones, refused)
+
+    def _read(
+        self, records: Records, refused: dict[int, Refusal]
+    ) -> tuple[Rows, Bools, list[int], Callable[[str], list[Any]]]:
+        """The features, which records have any, the tombstones, and a way to get a field by its path."""
+        values = records.values
+        small = max(map(len, filter(None, values)), default=0) <= MOST_RECORD_BYTES
+        only_events = not any(records.from_label_topic or ())
+        if small and only_events and (uniform := read_uniform(values, self._mapping, self.features)):
+            return uniform.rows, np.ones(len(values), np.bool_), [], uniform.column
+        documents, tombstones = _documents(values, refused)
+        objects, declared_empty = self._feature_objects(documents, records.from_label_topic)
+        rows, observed, bad_features = self.features.read(objects)
+        observed[declared_empty] = True
+        refused |= bad_features
+        return rows, observed, tombstones, partial(_column, documents)
 
     def _feature_objects(
         self, documents: list[dict[str, Any]], from_label_topic: Sequence[bool] | None
@@ -100,9 +112,7 @@ class Decoder:
             v if type(v) is dict else as_object(v) if type(v) is list else _NOTHING for v in objects
         ], empty
 
-    def _ids(
-        self, documents: list[dict[str, Any]], records: Records, refused: dict[int, Refusal]
-    ) -> list[Any]:
+    def _ids(self, ids: list[Any], records: Records, refused: dict[int, Refusal]) -> list[Any]:
         keys = records.keys or ()
         if max(map(len, filter(None, keys)), default=0) > MOST_KEY_BYTES:
             for index, key in enumerate(keys):
@@ -112,7 +122,6 @@ class Decoder:
                     )
         if self._mapping.id_from_key and records.keys is not None:
             return [None if key is None else key.decode(errors="backslashreplace") for key in keys]
-        ids = _column(documents, self._mapping.id)
         kinds = set(map(type, ids))
         if not (kinds <= {int, type(None)} or (kinds == {str} and max(map(len, ids)) <= LONGEST_ID)):
             for index, value in enumerate(ids):
@@ -123,13 +132,12 @@ class Decoder:
 
     def _numbers(
         self,
-        documents: list[dict[str, Any]],
+        values: list[Any],
         part: str,
         path: str,
         read: Callable[[Any, frozenset[str]], float | None],
         refused: dict[int, Refusal],
     ) -> Floats:
-        values = _column(documents, path)
         numbers = [value if type(value) is float else read(value, self.features.missing) for value in values]
         if None in numbers:
             for index in (index for index, number in enumerate(numbers) if number is None):

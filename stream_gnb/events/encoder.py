@@ -1,6 +1,8 @@
 """Predictions and dead letters as JSON."""
 
 import base64
+from collections.abc import Iterator
+from functools import lru_cache
 from itertools import repeat
 from typing import Any
 
@@ -8,6 +10,7 @@ import msgspec
 
 from stream_gnb.events.batch import Outcome, Reject
 from stream_gnb.events.values import label_text
+from stream_gnb.model import Floats
 
 MOST_DEAD_LETTER_BYTES = 900_000  # Under a broker's default limit on a message, with room for a key.
 
@@ -27,7 +30,7 @@ class _Offset(msgspec.Struct, gc=False):
 class _Prediction(msgspec.Struct, gc=False, omit_defaults=True):
     id: Any
     prediction: Any
-    probabilities: dict[str, float]
+    probabilities: Any
     source: _Line | _Offset
     reasons: dict[str, float] | None = None
 
@@ -37,12 +40,10 @@ def encode_predictions(
 ) -> list[bytes]:
     """One JSON object per prediction. Without a topic, its source is a line."""
     predictions, positions = outcome.predictions, outcome.positions.tolist()
-    probabilities: list[dict[str, float]] = []
+    probabilities: list[Any] = []
     for start, stop, known in predictions.segments():
-        names = [label_text(predictions.classes[index]) for index in known]
-        probabilities += map(
-            dict, map(zip, repeat(names), predictions.probabilities[start:stop, known].tolist())
-        )
+        names = tuple(label_text(predictions.classes[index]) for index in known)
+        probabilities += _probabilities(names, predictions.probabilities[start:stop, known])
     documents = map(
         _Prediction,
         repeat(None) if outcome.ids is None else outcome.ids,
@@ -74,3 +75,19 @@ def encode_dead_letter(reject: Reject, topic: str, partition: int) -> bytes:
     kept = value[: MOST_DEAD_LETTER_BYTES * 2 // 3]
     cut = {"truncated_from_bytes": len(value)} if len(kept) < len(value) else {}
     return _encode(head | {"value_base64": base64.b64encode(kept).decode()} | cut)
+
+
+def _probabilities(names: tuple[str, ...], rows: Floats) -> Iterator[Any]:
+    """Objects that encode as {name: probability}. A struct does so twice as fast as a dict."""
+    if len(rows) > len(names) > 0 and (struct := _struct(names)):
+        return map(struct, *rows.T.tolist())
+    return map(dict, map(zip, repeat(names), rows.tolist()))
+
+
+@lru_cache(maxsize=4)
+def _struct(names: tuple[str, ...]) -> type | None:
+    fields = {f"field{index}": name for index, name in enumerate(names)}
+    try:
+        return msgspec.defstruct("Probabilities", list(fields), rename=fields, gc=False)
+    except ValueError:  # A name that needs escaping.
+        return None

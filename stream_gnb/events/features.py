@@ -17,7 +17,7 @@ from stream_gnb.model import LONGEST_NAME, MOST_FEATURES, Bools, Coded, Feature,
 DEEPEST_NESTING = 32
 
 
-class _Role(IntEnum):
+class Role(IntEnum):
     UNUSED = 0
     ON_THE_WAY = 1  # Not included itself, but something inside it is.
     CATEGORY = 2
@@ -69,13 +69,13 @@ class FeatureReader:
             )
         return reading.result()
 
-    def role(self, name: str) -> _Role:
+    def role(self, name: str) -> Role:
         path = f"{name}."
         if path.startswith(self._unused):
-            return _Role.UNUSED
+            return Role.UNUSED
         if self._included and not path.startswith(self._included):
-            return _Role.ON_THE_WAY if any(p.startswith(path) for p in self._included) else _Role.UNUSED
-        return _Role.CATEGORY if name in self.categorical else _Role.NUMBER
+            return Role.ON_THE_WAY if any(p.startswith(path) for p in self._included) else Role.UNUSED
+        return Role.CATEGORY if name in self.categorical else Role.NUMBER
 
 
 def as_object(value: list[Any]) -> dict[str, Any]:
@@ -114,12 +114,12 @@ class _Reading:
             list(chain.from_iterable(map(dict.values, level.objects))),
         )
         name_roles = np.fromiter(map(self._reader.role, names), np.int8, len(names))
-        if (name_roles != _Role.NUMBER).any():
+        if (name_roles != Role.NUMBER).any():
             self._take_categories(names, name_roles, codes, rows, values)
-            kept = ((name_roles == _Role.NUMBER) | (name_roles == _Role.ON_THE_WAY))[codes]
+            kept = ((name_roles == Role.NUMBER) | (name_roles == Role.ON_THE_WAY))[codes]
             rows, codes, values = rows[kept], codes[kept], list(compress(values, kept.tolist()))
-        numbers, others = _numbers(values)
-        is_leaf = (name_roles == _Role.NUMBER)[codes]
+        numbers, others = plain_numbers(values)
+        is_leaf = (name_roles == Role.NUMBER)[codes]
         nested = []
         for entry, wanted in zip(others.tolist(), is_leaf[others].tolist(), strict=True):
             value = values[entry]
@@ -161,7 +161,7 @@ class _Reading:
     def _take_categories(
         self, names: list[str], roles: Any, codes: Ints, rows: Ints, values: list[Any]
     ) -> None:
-        for code in np.flatnonzero(roles == _Role.CATEGORY).tolist():
+        for code in np.flatnonzero(roles == Role.CATEGORY).tolist():
             entries = np.flatnonzero(codes == code)
             column = self._categories.setdefault(names[code], [None] * self._count)
             for row, entry in zip(rows[entries].tolist(), entries.tolist(), strict=True):
@@ -201,14 +201,14 @@ def _entry_names(level: _Level, sizes: Ints) -> tuple[list[str], Ints]:
     return [level.prefixes[pair // len(keys)] + keys[pair % len(keys)] for pair in pairs.tolist()], codes
 
 
-def _numbers(values: list[Any]) -> tuple[Floats, Ints]:
-    """The values that are plainly numbers, with NaN for the others, and the indices of those that are not null."""
+def plain_numbers(values: list[Any]) -> tuple[Floats, Ints]:
+    """The values that are plainly numbers, with NaN for the others; and where others are not null."""
     try:
         packed = struct.Struct(f"{len(values)}d").pack(*values)
         return np.frombuffer(bytearray(packed)), np.empty(0, np.int64)
     except (struct.error, OverflowError):
         numbers = np.array(
-            [v if type(v) is float or (type(v) is int and abs(v) < 1e300) else nan for v in values]
+            [v if type(v) is float or (isinstance(v, int) and abs(v) < 1e300) else nan for v in values]
         )
         numbers = numbers.astype(np.float64, copy=False)
         others = [entry for entry in np.flatnonzero(np.isnan(numbers)).tolist() if values[entry] is not None]

@@ -16,6 +16,7 @@ class WrongMapping(StreamGNBError):
 class MappingCheck:
     accepted: int = 0
     rejected: int = 0
+    place: str = "offset"  # What a position is called.
 
     def observe(self, outcome: Outcome) -> None:
         # Only the rejects ahead of the first prediction count, so that batch size changes nothing.
@@ -31,8 +32,8 @@ class MappingCheck:
             )
             raise WrongMapping(
                 f"The first {PATIENCE:,} records were all rejected, so the mapping is probably wrong. "
-                f"Once it is mended they will be processed. Here is the one at {example.position}{shown}: "
-                f"{example.reason}"
+                f"Once it is mended they will be processed. "
+                f"Here is the one at {self.place} {example.position}{shown}: {example.reason}"
             )
         self.accepted += outcome.counts.accepted
         self.rejected += len(outcome.rejects)

@@ -4,7 +4,7 @@ import numpy as np
 
 from stream_gnb.model import layout as at
 from stream_gnb.model.accumulator import Accumulator
-from stream_gnb.model.compiled import kernel
+from stream_gnb.model.compiled import Job
 from stream_gnb.model.explanation import LogDensities
 from stream_gnb.model.layout import NO_BOOLS, NO_FLOATS, NO_INTS, Bools, Inputs
 from stream_gnb.model.limits import Newcomers, find_newcomers
@@ -13,7 +13,7 @@ from stream_gnb.model.screening import Refusal, check_clock
 
 
 class BatchRun:
-    """One pass over rows. Making it changes nothing, so a caller can still back out after seeing `refused`."""
+    """One pass over rows. Until `run` nothing changes, so a caller can back out on seeing `refused`."""
 
     def __init__(
         self, model: Accumulator, rows: Rows, refused: dict[int, Refusal], limited: bool = True
@@ -39,23 +39,23 @@ class BatchRun:
             model.grow(new.classes, new.features, new.categories)
             if model.settings.half_life:
                 model.clock = "rows" if rows.times is None else "time"
-        inputs = self.inputs(wanted)
+        job = self.job(wanted)
+        inputs = job.inputs
         known_from = np.array([new.classes.get(label, -1) + 1 for label in model.classes], np.int64)
         predictions = Predictions(list(model.classes), inputs.winners, inputs.probabilities, known_from)
-        step = kernel("step")
         if not explain:
-            step(model.state, model.work, inputs, 0, len(rows), wanted)
+            job.step(job.address, 0, len(rows), wanted)
             return predictions
         predictions.explanations = [None] * len(rows)
         for i in range(len(rows)):
             queried = not inputs.queried.size or inputs.queried[i]
-            densities = LogDensities(model, inputs, i) if queried else None
-            step(model.state, model.work, inputs, i, i + 1, wanted)
+            densities = LogDensities(model, job, i) if queried else None
+            job.step(job.address, i, i + 1, wanted)
             if densities:
                 predictions.explanations[i] = densities.explanation(inputs.probabilities[i])
         return predictions
 
-    def inputs(self, wanted: int) -> Inputs:
+    def job(self, wanted: int) -> Job:
         model, rows, count = self._model, self._rows, len(self._rows)
         codes = np.full((count, len(model.slots)), -1, np.int64)
         for feature, (name, slots) in enumerate(model.slots.items()):
@@ -65,7 +65,7 @@ class BatchRun:
         if rows.labels is not None and self._learning is not None:
             labels = rows.labels.through([model.classes.get(label, -1) for label in rows.labels.values])
             if not self._learning.all():
-                labels[~self._learning] = -1
+                labels = np.where(self._learning, labels, -1)
         queried = NO_BOOLS if rows.queried is None else rows.queried
         if self.refused:
             queried = queried.copy() if queried.size else np.ones(count, np.bool_)
@@ -85,13 +85,13 @@ class BatchRun:
             row_step=0,
             column_step=0,
         )
-        return self._with_values(inputs)
+        return Job(model.state, model.work, self._with_values(inputs))
 
     def _with_values(self, inputs: Inputs) -> Inputs:
         """Line the rows' columns up with the model's."""
         rows, values, width = self._rows, self._rows.values, len(self._model.columns)
         places = np.array([self._model.columns.get(name, -1) for name in rows.names], np.int64)
-        if rows.columns is not None:
+        if rows.columns is not None and rows.starts is not None:
             return inputs._replace(columns=places.take(rows.columns), starts=rows.starts)
         known = np.flatnonzero(places >= 0)
         if 4 * len(known) < width:

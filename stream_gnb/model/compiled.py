@@ -1,29 +1,49 @@
 """The kernels' machine code, loaded from numba's cache or compiled on first use.
 
-Each kernel has one signature and is called without numba's dispatcher, which would cost more than
-a row does. So nothing checks the arguments: they must be contiguous and of the types in `layout`.
+Kernels are called without numba's dispatcher, which would cost more than a row does. So nothing
+checks the arrays: they must be contiguous and of the types in `layout`.
 """
 
 import logging
+import zlib
 from collections.abc import Callable
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from stream_gnb.model.layout import NO_BOOLS, NO_FLOATS, NO_INTS, Inputs, State, new_work
+from stream_gnb.model.layout import JOB_BYTES, LARGEST_VALUE, Floats, Inputs, State, Work
 
 log = logging.getLogger("stream_gnb")
 
 
+class Job:
+    """A model's arrays and some rows, ready for the kernels. Valid until the model gains a name."""
+
+    def __init__(self, state: State, work: Work, inputs: Inputs) -> None:
+        self.inputs = inputs
+        self._arrays = state, work, inputs  # The kernels hold only their addresses.
+        self._memory = np.empty(JOB_BYTES // 8, np.int64)
+        self.address = self._memory.ctypes.data
+        _compiled("store_job")(self.address, self._arrays)
+        self.step = _compiled("step", inputs.starts.size > 0, state.samples.size > 0)
+
+    def log_densities(self, i: int, out: Floats) -> int:
+        return int(_compiled("log_densities")(self.address, i, out))
+
+
+def any_too_large(values: Floats) -> bool:
+    return bool(_compiled("any_over")(values.ravel("K"), LARGEST_VALUE))
+
+
 @cache
-def kernel(name: str) -> Callable[..., Any]:
-    """The compiled form of a function in `kernels`."""
+def _compiled(name: str, *variant: bool) -> Callable[..., Any]:
     # Imported here because numba is slow to import, and reading a model file does not need it.
     import numba
     from numba.core import event
 
-    from stream_gnb.model import kernels
+    from stream_gnb.model.kernels import entries, jit, jobs
 
     class Announcer(event.Listener):
         def on_start(self, _: object) -> None:
@@ -32,13 +52,29 @@ def kernel(name: str) -> Callable[..., Any]:
         def on_end(self, _: object) -> None:
             pass
 
-    dispatcher = numba.njit(**kernels.OPTIONS, no_cfunc_wrapper=True)(getattr(kernels, name))
+    integer, real = numba.int64, numba.float64
+    function, signature = {
+        "step": (variant and entries.stepper(_sources(), *variant), (integer,) * 4),
+        "log_densities": (entries.dissector(_sources()), (integer, integer, real[:, ::1])),
+        "any_over": (entries.any_over, (real[::1], real)),
+        "store_job": (jobs.store_job, (integer, jobs.JOB)),
+    }[name]
+    njit: Any = numba.njit
+    dispatcher = njit(function, **jit.OPTIONS, no_cfunc_wrapper=True)
     try:
         dispatcher.enable_caching()
     except RuntimeError:
-        log.warning("No folder is writable, so every start compiles. Set NUMBA_CACHE_DIR to one that is.")
+        _warn_of_no_cache()
     with event.install_listener("numba:compile", Announcer()):
-        return dispatcher.compile(tuple(map(numba.typeof, _example_arguments(name))))
+        return dispatcher.compile(signature)
+
+
+@cache
+def _sources() -> int:
+    folder = Path(__file__).parent
+    return zlib.crc32(
+        b"".join(map(Path.read_bytes, [folder / "layout.py", *sorted(folder.glob("kernels/*.py"))]))
+    )
 
 
 @cache
@@ -46,12 +82,6 @@ def _announce() -> None:
     log.info("Compiling the kernels. This takes a few seconds, and only the first time.")
 
 
-def _example_arguments(name: str) -> tuple[object, ...]:
-    line, table, cube, codes = NO_FLOATS, np.zeros((1, 1)), np.zeros((1, 1, 1)), np.zeros((1, 1), np.int64)
-    state = State(cube, line, line, table, line, table, table, cube)
-    inputs = Inputs(line, NO_INTS, NO_INTS, codes, NO_INTS, line, line, NO_BOOLS, NO_INTS, table, 0, 0, 0)
-    return {
-        "step": (state, new_work(state), inputs, 0, 0, 0),
-        "log_densities": (state, new_work(state), inputs, 0, table),
-        "any_too_large": (line,),
-    }[name]
+@cache
+def _warn_of_no_cache() -> None:
+    log.warning("No folder is writable, so every start compiles. Set NUMBA_CACHE_DIR to one that is.")

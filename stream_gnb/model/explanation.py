@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from stream_gnb.model.accumulator import Accumulator
-from stream_gnb.model.compiled import kernel
-from stream_gnb.model.layout import Floats, Inputs
+from stream_gnb.model.compiled import Job
+from stream_gnb.model.layout import Floats
 from stream_gnb.model.names import Label
 from stream_gnb.model.rows import Explanation
 
@@ -14,11 +14,12 @@ from stream_gnb.model.rows import Explanation
 class LogDensities:
     """For each class: the log prior, then the log density of each feature that row `i` has."""
 
-    def __init__(self, model: Accumulator, inputs: Inputs, i: int) -> None:
+    def __init__(self, model: Accumulator, job: Job, i: int) -> None:
+        inputs = job.inputs
         sparse, categories = inputs.starts.size > 0, len(model.slots)
         room = int(inputs.starts[i + 1] - inputs.starts[i]) if sparse else inputs.width
         terms = np.zeros((len(model.classes), 1 + categories + room))
-        width = kernel("log_densities")(model.state, model.work, inputs, i, terms)
+        width = job.log_densities(i, terms)
         columns = model.work.columns[:width].tolist() if sparse else range(width)
         self._classes = list(model.classes)
         self._names = [*model.slots, *map(model.column_names.__getitem__, columns)]
@@ -41,7 +42,7 @@ class LogDensities:
         keys = (-scores,) if probabilities is None else (-scores, -probabilities[self._live])
         winner, runner_up = np.lexsort(keys)[:2]
         prior, *shares = (terms[winner] - terms[runner_up]).tolist()
-        used = terms[:, 1:].any(axis=0)
+        used = np.count_nonzero(terms[:, 1:], axis=0)
         features = [(name, share) for name, share, use in zip(self._names, shares, used, strict=True) if use]
         return Explanation(
             prediction=self._classes[self._live[winner]],

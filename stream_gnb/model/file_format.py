@@ -61,9 +61,7 @@ def _checked_body(data: bytes, name: str) -> bytes:
         raise ModelFileError(f"{name} is truncated: it has only {len(data)} bytes. Use another copy.")
     _, version, length, checksum = HEADER.unpack_from(data)
     if version > VERSION:
-        raise ModelFileError(
-            f"{name} is in format {version}, from a newer stream-gnb; this one reads format {VERSION}. Upgrade it."
-        )
+        raise ModelFileError(f"{name} is in format {version}, from a newer release. Upgrade stream-gnb.")
     body = data[HEADER.size :]
     if len(body) < length:
         raise ModelFileError(

@@ -1,7 +1,6 @@
 """The arrays that Python hands to the kernels.
 
 In every array indexed by class, the row after the last class holds all classes pooled.
-numba's cache does not notice an edit here: after one, touch `kernels.py`.
 """
 
 from typing import NamedTuple
@@ -30,13 +29,14 @@ LAST_LABEL, LAST_KEY, PREDICTED, LEARNED, IDLE, BACKLOG, LAG, NEWEST, WINS, WINS
 )
 MIX, MIX_ENERGY, SCALARS = 16, 20, 24
 
-CENTRE, PRECISION = range(2)  # Planes of `Work.gaussians`.
-FREEDOM_SUM, M2_SUM, OVERALL, WITHIN, ROW = range(5)  # Rows of `Work.features`.
+CENTRE, PRECISION, LOG_PRECISION = range(3)  # Planes of `Work.gaussians`.
+FREEDOM_SUM, M2_SUM, OVERALL, WITHIN, QUERY, ROW = range(6)  # Rows of `Work.features`.
 # Rows of `Work.scores`; the first SIGNALS rows are named above.
-SCORE, PEAK, FROZEN_PEAK, SHARED, PRODUCT, EXPONENT, DISTANCE, SCORE_ROWS = range(4, 12)
+SCORE, PEAK, LOG_PRIOR, SHARED, PRODUCT, EXPONENT, DISTANCE, SCORE_ROWS = range(4, 12)
 
 NOTHING, WINNER, PROBABILITIES = range(3)  # What `step` is asked to predict.
-ACCEPTED = -1
+TOO_LARGE = -2
+JOB_BYTES = 2048  # Room for numba's description of all the arrays below.
 
 LARGEST_VALUE = 1e100
 TINY = 1e-280  # A weight or a variance below this is zero: its inverse could overflow.
@@ -64,6 +64,7 @@ class Work(NamedTuple):
     columns: Ints
     gathered: Floats
     gaussians: Floats  # [class, plane, feature]
+    block: Floats  # [class, row of the inputs]
     scores: Floats  # [row, class]
 
 
@@ -96,7 +97,8 @@ def new_work(state: State) -> Work:
         features=aligned_zeros(ROW + 1, capacity),
         columns=np.zeros(capacity, np.int64),
         gathered=aligned_zeros(*state.cells.shape),
-        gaussians=aligned_zeros(classes - 1, 2, capacity),
+        gaussians=aligned_zeros(classes - 1, LOG_PRECISION + 1, capacity),
+        block=aligned_zeros(classes, 256),
         scores=np.zeros((SCORE_ROWS, classes - 1)),
     )
 

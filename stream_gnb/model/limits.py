@@ -72,7 +72,7 @@ class Newcomers:
             if len(model.slots[name]) + self._values[name] >= MOST_VALUES_PER_CATEGORY:
                 return (
                     f"{quoted(name)} is {quoted(value)}, which would pass the limit of "
-                    f"{MOST_VALUES_PER_CATEGORY:,} values in a category. Leave the feature out, or group its values."
+                    f"{MOST_VALUES_PER_CATEGORY:,} values in a category. Ignore it, or group its values."
                 )
         if any(new) and classes * (features + values) > MOST_CELLS:
             return (
@@ -84,10 +84,10 @@ class Newcomers:
 
 def find_newcomers(model: Accumulator, rows: Rows, learning: Bools, limited: bool) -> Newcomers:
     """The names that the `learning` rows bring, and the rows that would take the model past a limit."""
-    uses = list(_uses(model, rows, learning))
-    newcomers = _admit_in_order(model, rows, learning, [use.firsts() for use in uses], limited)
+    firsts = [use.firsts() for use in _uses(model, rows, learning, every=False)]
+    newcomers = _admit_in_order(model, rows, learning, firsts, limited)
     if newcomers.refused:  # Then later rows with the same names count too.
-        return _admit_in_order(model, rows, learning, uses, limited)
+        return _admit_in_order(model, rows, learning, list(_uses(model, rows, learning, every=True)), limited)
     return newcomers
 
 
@@ -125,7 +125,9 @@ def _admit_in_order(
     return newcomers
 
 
-def _uses(model: Accumulator, rows: Rows, learning: Bools) -> Iterator[_Uses]:
+def _uses(model: Accumulator, rows: Rows, learning: Bools, every: bool) -> Iterator[_Uses]:
+    """Unless `every` is set, uses may be left out once each new name has had its first."""
+
     def in_column(
         field: str, column: Coded, known: dict[Label, int], feature: Feature | None
     ) -> Iterator[_Uses]:
@@ -134,7 +136,10 @@ def _uses(model: Accumulator, rows: Rows, learning: Bools) -> Iterator[_Uses]:
             return value if feature is None else (feature, value)
 
         if new := [code for code, value in enumerate(column.values) if value not in known]:
-            where = np.flatnonzero(learning & column.among(new))
+            head = Coded(column.values, column.codes[:2000])
+            where = np.flatnonzero(learning[:2000] & head.among(new))
+            if every or len(np.unique(head.codes[where])) < len(new):
+                where = np.flatnonzero(learning & column.among(new))
             yield _Uses(field, name, column.codes[where].astype(np.int64, copy=False), where)
 
     assert rows.labels is not None

@@ -5,8 +5,8 @@ cannot, having changed nothing, and the row goes through `batch`, which has all 
 """
 
 import struct
-from collections.abc import Callable, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property, lru_cache
 from itertools import repeat
 from math import nan
 from operator import itemgetter
@@ -15,13 +15,13 @@ from typing import Any
 import numpy as np
 
 from stream_gnb.model.accumulator import Accumulator
-from stream_gnb.model.compiled import kernel
-from stream_gnb.model.layout import ACCEPTED, LARGEST_VALUE, NO_BOOLS, NO_FLOATS, NO_INTS, NOTHING, Inputs
+from stream_gnb.model.compiled import Job
+from stream_gnb.model.layout import LARGEST_VALUE, NO_BOOLS, NO_FLOATS, NO_INTS, TOO_LARGE, Inputs
 from stream_gnb.model.names import is_missing
 from stream_gnb.model.screening import LARGEST_WEIGHT
 
-UNUSUAL = (KeyError, TypeError, ValueError, OverflowError, struct.error)
-CANNOT = -2
+CANNOT = TOO_LARGE
+_UNUSUAL = (KeyError, TypeError, ValueError, OverflowError, struct.error)
 
 
 class OneRow:
@@ -29,23 +29,20 @@ class OneRow:
 
     def __init__(self, model: Accumulator) -> None:
         self.classes = list(model.classes)
-        self._step, self._state, self._work = kernel("step"), model.state, model.work
-        self._class_index, self._columns, self._slots = model.classes, model.columns, model.slots
-        self._forgets, self._timed = model.clock is not None, model.clock == "time"
-
+        self._model, self._class_index, self._slots = model, model.classes, model.slots
+        self._clock = model.clock
         width = len(model.columns)
         self._size = width + len(model.slots)
-        self._room = 2 * width + 64
-        self._values_of = _getter(model.column_names)
-        self._pack = _packer(width, "d")
-        dense = Inputs(
-            values=np.zeros(self._room),
-            columns=np.zeros(self._room, np.int64),
+        self._values_of, self._pack = _getter(model.column_names), _packer(width, "d")
+        room = 2 * width + 64  # A query may have features that the model does not.
+        inputs = Inputs(
+            values=np.zeros(room),
+            columns=np.zeros(room, np.int64),
             starts=NO_INTS,
             codes=np.zeros((1, len(model.slots)), np.int64),
             labels=np.zeros(1, np.int64),
             weights=np.ones(1),
-            times=np.zeros(1) if self._timed else NO_FLOATS,
+            times=np.zeros(1) if model.clock == "time" else NO_FLOATS,
             queried=NO_BOOLS,
             winners=np.zeros(1, np.int64),
             probabilities=np.zeros((1, len(self.classes))),
@@ -53,100 +50,97 @@ class OneRow:
             row_step=0,
             column_step=1,
         )
-        self._dense, self._sparse = dense, dense._replace(starts=np.zeros(2, np.int64))
-        # A memoryview reads and writes one number several times faster than an array does.
-        self._values, self._entry_columns, self._starts = (
-            dense.values.data,
-            dense.columns.data,
-            self._sparse.starts.data,
-        )
-        self._codes, self._label, self._winner = (
-            dense.codes.ravel().data,
-            dense.labels.data,
-            dense.winners.data,
-        )
-        self._weight: Any = dense.weights.data
-        self._time: Any = dense.times.data
-        self.probabilities = dense.probabilities.ravel().data
+        self._dense = Job(model.state, model.work, inputs)
+        # A memoryview reads and writes a few numbers several times faster than an array does.
+        self._values, self._columns = inputs.values.data.cast("B"), inputs.columns.data.cast("B")
+        self._dense_values = self._values[: 8 * width]
+        self._codes, self._label = inputs.codes.ravel().data, inputs.labels.data
+        self._weight: Any = inputs.weights.data
+        self._time: Any = inputs.times.data
+        self._last_weight = 1.0
+        self._starts = np.zeros(2, np.int64)
+        self.probabilities = inputs.probabilities.ravel().data
 
-    def predict(self, x: Any, wanted: int) -> int:
-        """The winner's index, -1 before any learning, or CANNOT."""
+    def step(self, x: Any, wanted: int, y: Any = None, w: Any = None, t: Any = None) -> int:
+        """Predict or, if nothing is wanted, learn. Gives the winner's index, -1 for none, or CANNOT."""
         try:
-            inputs = self._load(x, False)
-        except UNUSUAL:
+            if wanted:
+                self._label[0] = -1
+            else:
+                self._label[0] = self._class_index[y]
+                if w is not self._last_weight:
+                    self._load_weight(w)
+                if self._clock:
+                    self._load_time(t)
+            if type(x) is not dict:  # A defaultdict or a Counter would make up values for absent keys.
+                x = dict(x.items()) if hasattr(x, "items") else None
+            if (self._slots and not self._load_categories(x, wanted)) or len(x) != self._size:
+                job = self._load_sparse(x, wanted)
+            else:
+                job = self._dense
+                try:
+                    self._dense_values[:] = self._pack(*self._values_of(x))
+                except struct.error:
+                    self._dense_values[:] = self._pack(*_without_none(self._values_of(x)))
+                except KeyError:
+                    job = self._load_sparse(x, wanted)
+        except _UNUSUAL:
             return CANNOT
-        self._label[0] = -1
-        return (
-            self._winner[0]
-            if self._step(self._state, self._work, inputs, 0, 1, wanted) == ACCEPTED
-            else CANNOT
-        )
+        return job.step(job.address, 0, 1, wanted)
 
-    def learn(self, x: Any, y: Any, w: Any, t: Any) -> bool:
-        try:
-            self._label[0] = self._class_index[y]
-            self._weight[0] = w
-            if not 0.0 < w <= LARGEST_WEIGHT:
-                return False
-            if self._timed:
-                self._time[0] = t
-                if not abs(t) <= LARGEST_VALUE:
-                    return False
-            elif t is not None and self._forgets:
-                return False
-            inputs = self._load(x, True)
-        except UNUSUAL:
-            return False
-        return bool(self._step(self._state, self._work, inputs, 0, 1, NOTHING) == ACCEPTED)
+    @cached_property
+    def _sparse(self) -> Job:
+        inputs = self._dense.inputs._replace(starts=self._starts, width=0)
+        return Job(self._model.state, self._model.work, inputs)
 
-    def _load(self, x: Any, learning: bool) -> Inputs:
-        if type(x) is not dict:  # A defaultdict or a Counter would make up values for absent keys.
-            x = dict(x.items()) if hasattr(x, "items") else None
-        present = self._load_categories(x, learning) if self._slots else True
-        if present and len(x) == self._size:
-            try:
-                values = self._values_of(x)
-            except KeyError:
-                return self._load_sparse(x, learning)
-            try:
-                self._pack(self._values, 0, *values)
-            except struct.error:
-                self._pack(self._values, 0, *[nan if value is None else value for value in values])
-            return self._dense
-        return self._load_sparse(x, learning)
+    def _load_weight(self, w: Any) -> None:
+        if not 0.0 < w <= LARGEST_WEIGHT:
+            raise ValueError(w)
+        self._weight[0] = w
+        self._last_weight = w if type(w) in (float, int) else nan  # Others could change in place.
 
-    def _load_categories(self, x: dict[Any, Any], learning: bool) -> bool:
+    def _load_time(self, t: Any) -> None:
+        if self._clock == "time" and abs(t) <= LARGEST_VALUE:
+            self._time[0] = t
+        elif t is not None:
+            raise ValueError(t)
+
+    def _load_categories(self, x: dict[Any, Any], wanted: int) -> bool:
         """Tell whether `x` has every categorical feature as a key."""
         present = True
         for feature, (name, slots) in enumerate(self._slots.items()):
-            value = x.get(name)
+            value: Any = x.get(name)
             slot = self._codes[feature] = slots.get(value, -1)
             if slot < 0:
                 present = present and name in x
-                if (learning or type(value) is not str) and not is_missing(value):
+                if not (is_missing(value) or (wanted and type(value) in (str, int))):
                     raise KeyError(value)
         return present
 
-    def _load_sparse(self, x: dict[Any, Any], learning: bool) -> Inputs:
+    def _load_sparse(self, x: dict[Any, Any], wanted: int) -> Job:
         if self._slots:
             x = {name: value for name, value in x.items() if name not in self._slots}
-        count, columns = len(x), list(map(self._columns.get, x, repeat(-1)))
-        if learning and -1 in columns:
+        count, columns = len(x), list(map(self._model.columns.get, x, repeat(-1)))
+        if not wanted and -1 in columns:
             for column, value in zip(columns, x.values(), strict=True):
                 if column < 0 and not is_missing(value):
                     raise KeyError(column)
-        _packer(count, "q")(self._entry_columns, 0, *columns)
+        self._columns[: 8 * count] = _packer(count, "q")(*columns)
         try:
-            _packer(count, "d")(self._values, 0, *x.values())
+            self._values[: 8 * count] = _packer(count, "d")(*x.values())
         except struct.error:
-            _packer(count, "d")(self._values, 0, *[nan if value is None else value for value in x.values()])
+            self._values[: 8 * count] = _packer(count, "d")(*_without_none(x.values()))
         self._starts[1] = count
         return self._sparse
 
 
+def _without_none(values: Iterable[Any]) -> list[Any]:
+    return [nan if value is None else value for value in values]
+
+
 @lru_cache(maxsize=1024)
-def _packer(count: int, code: str) -> Callable[..., None]:
-    return struct.Struct(f"{count}{code}").pack_into
+def _packer(count: int, code: str) -> Callable[..., bytes]:
+    return struct.Struct(f"{count}{code}").pack
 
 
 def _getter(names: Sequence[Any]) -> Callable[[Any], Sequence[Any]]:

@@ -32,7 +32,9 @@ class Coded(NamedTuple):
         return cls(values, np.where(np.array(missing)[codes], -1, codes) if any(missing) else codes)
 
     def through(self, table: Sequence[int]) -> Ints:
-        """Each row's entry in `table`, which has one per value; -1 stays -1."""
+        """Each row's entry in `table`, which has one per value; -1 stays -1. This may be `codes` itself."""
+        if list(table) == list(range(len(table))):
+            return np.require(self.codes, np.int64, ["C", "A"])
         return np.array([*table, -1], np.int64).take(self.codes)
 
     def among(self, codes: Iterable[int]) -> Bools:
@@ -79,7 +81,7 @@ class Rows:
 
     def __post_init__(self) -> None:
         # The kernels read memory as it lies, with no checks.
-        self.values = np.require(self.values, np.float64, "A" if self.values.flags.forc else "CA")
+        self.values = np.require(self.values, np.float64, ["A"] if self.values.flags.forc else ["C", "A"])
         self.weights, self.times = (_plain(column, np.float64) for column in (self.weights, self.times))
         self.columns, self.starts = (_plain(column, np.int64) for column in (self.columns, self.starts))
         self.queried = _plain(self.queried, np.bool_)
@@ -121,7 +123,7 @@ class Rows:
 
 
 def _plain(column: NDArray[Any] | None, dtype: type) -> NDArray[Any] | None:
-    return None if column is None else np.require(column, dtype, "CA")
+    return None if column is None else np.require(column, dtype, ["C", "A"])
 
 
 class Explanation(NamedTuple):
@@ -163,5 +165,6 @@ class Predictions:
         """An array of numbers or booleans where all labels are such, else of objects."""
         kinds = set(map(type, self.classes))
         if len(kinds) == 1 and str not in kinds and self.best.min(initial=0) >= 0:
-            return np.array(self.classes).take(self.best)
+            as_indices = kinds == {int} and self.classes == list(range(len(self.classes)))
+            return self.best if as_indices else np.array(self.classes).take(self.best)
         return np.array([*self.classes, None], object).take(self.best)

@@ -8,7 +8,7 @@ import numpy as np
 
 from stream_gnb.errors import InvalidObservation, listed, quoted
 from stream_gnb.model.accumulator import Accumulator
-from stream_gnb.model.compiled import kernel
+from stream_gnb.model.compiled import any_too_large
 from stream_gnb.model.layout import LARGEST_VALUE
 from stream_gnb.model.names import Feature, as_feature, as_label
 from stream_gnb.model.rows import Coded, Rows
@@ -61,7 +61,7 @@ def not_a_number(name: Feature, value: object) -> str:
 
 
 def too_large(name: Feature, value: object) -> str:
-    return f"{quoted(name)} is {quoted(value)}, over the limit of {LARGEST_VALUE:g} in size. Fix or omit the value."
+    return f"{quoted(name)} is {quoted(value)}, over the limit of {LARGEST_VALUE:g} in size. Fix it."
 
 
 def _has_value(rows: Rows, feature: int) -> bool:
@@ -73,7 +73,7 @@ def _has_value(rows: Rows, feature: int) -> bool:
 
 
 def _faults(model: Accumulator, rows: Rows, as_if_labelled: bool) -> Iterator[tuple[int, Refusal]]:
-    if kernel("any_too_large")(rows.values.ravel("K")):
+    if any_too_large(rows.values):
         mask = np.abs(rows.values) > LARGEST_VALUE
         for row, column, value in zip(*rows.entries(mask), rows.values[mask].tolist(), strict=True):
             yield row, Refusal("value", too_large(rows.names[column], value))
@@ -88,11 +88,13 @@ def _faults(model: Accumulator, rows: Rows, as_if_labelled: bool) -> Iterator[tu
             if labelled[row] and column in bad_names:
                 yield row, Refusal("value", bad_names[column])
     if rows.weights is not None:
-        for row in np.flatnonzero(labelled & ~((rows.weights >= 0) & (rows.weights <= LARGEST_WEIGHT))):
+        for row in np.flatnonzero(
+            labelled & ~((rows.weights >= 0) & (rows.weights <= LARGEST_WEIGHT))
+        ).tolist():
             reason = f"The weight is {rows.weights[row]}. Use a number from 0 to {LARGEST_WEIGHT:g}."
             yield row, Refusal("weight", reason)
     if model.settings.half_life and rows.times is not None:
-        for row in np.flatnonzero(labelled & ~(np.abs(rows.times) <= LARGEST_VALUE)):
+        for row in np.flatnonzero(labelled & ~(np.abs(rows.times) <= LARGEST_VALUE)).tolist():
             yield (
                 row,
                 Refusal("time", f"The time is {rows.times[row]}. A half-life in time needs a finite one."),
@@ -122,5 +124,5 @@ def _bad_values(
     column: Coded, kind: str, check: Callable[[Any], object], known: dict[Any, int]
 ) -> Iterator[tuple[int, Refusal]]:
     if reasons := _reasons(column.values, check, known):
-        for row in np.flatnonzero(column.among(reasons)):
+        for row in np.flatnonzero(column.among(reasons)).tolist():
             yield row, Refusal(kind, reasons[column.codes[row]])

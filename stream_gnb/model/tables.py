@@ -152,13 +152,16 @@ def _coded(column: NDArray[Any]) -> Coded:
     if column.dtype.kind in "iu" and len(column):
         lowest, highest = int(column.min()), int(column.max())
         if highest - lowest < min(len(column), 1000) and highest < 2**63:  # No hashing needed.
-            return Coded(range(lowest, highest + 1), np.subtract(column, lowest, dtype=np.int64))
+            codes = (
+                np.subtract(column, lowest, dtype=np.int64) if lowest else column.astype(np.int64, copy=False)
+            )
+            return Coded(range(lowest, highest + 1), codes)
     return Coded.of(list(column) if column.dtype.kind in "mM" else column.tolist())
 
 
 def _numbers(name: Feature, column: NDArray[Any]) -> Floats:
     if column.dtype.kind in NUMERIC_KINDS:
-        return np.require(column, np.float64, "CA")
+        return np.require(column, np.float64, ["C", "A"])
     if column.dtype.kind == "O" and set(map(type, column)) <= {float, int, bool, type(None)}:
         with contextlib.suppress(OverflowError):
             return column.astype(np.float64)
