@@ -15,12 +15,11 @@ class ModelFile:
     def __init__(self, path: Path | None, settings: Settings, learn: bool) -> None:
         self._path, self._table = path, settings.model
         self._loaded = self._read()
-        self._saved = None if self._loaded is None else StreamingGNB.from_bytes(self._loaded, str(path))
-        self.plan = Plan.of(self._saved) if self._saved else None
+        self.saved = None if self._loaded is None else StreamingGNB.from_bytes(self._loaded, str(path))
         in_time = self._table.half_life_seconds is not None
-        if self._saved:
-            in_time = self._saved.clock == "time" if self._saved.clock else in_time
-            self._check_settings(self._saved, in_time, settings.given)
+        if self.saved:
+            in_time = self.saved.clock == "time" if self.saved.clock else in_time
+            self._check_settings(self.saved, in_time, settings.given)
         elif not learn:
             missing = f"{path} does not exist" if path else "none is given"
             raise InvalidSetting(f"--no-learn needs a trained model, but {missing}. Name one with --model.")
@@ -33,7 +32,7 @@ class ModelFile:
         self.needs_time = in_time and learn
 
     def model_for(self, plan: Plan) -> StreamingGNB:
-        return self._saved or self._table.build(plan.categorical)
+        return self.saved or self._table.build(plan.categorical)
 
     def save(self, model: StreamingGNB, plan: Plan) -> None:
         assert self._path is not None

@@ -9,8 +9,9 @@ import click
 from stream_gnb.cli.options import categorical_option, config_option, mapping_options, together
 
 if TYPE_CHECKING:
-    from stream_gnb.events import Reject
-    from stream_gnb.files import Plan, Reader
+    from stream_gnb.events import Batch, Reject
+    from stream_gnb.files import Lookalikes, Reader
+    from stream_gnb.model import StreamingGNB
 
 SOME_ROWS_REJECTED = 3  # The exit status. click takes 1 for an error and 2 for a wrong flag.
 
@@ -22,7 +23,7 @@ reader_options = together(
     click.option("--numeric", multiple=True, metavar="NAME", help="Use this column as a number. Repeatable."),
     click.option("--time", metavar="NAME", help="The column or dotted path of a row's time."),
     click.option(
-        "--time-format", metavar="FORMAT", help="How that column is written, as in '%d/%m/%Y %H:%M'."
+        "--time-format", metavar="FORMAT", help="A unit, such as ms, or a format, such as %d/%m/%Y."
     ),
     click.option(
         "--format", type=click.Choice(["csv", "jsonl", "parquet"]), help="[default: by the content]"
@@ -35,10 +36,15 @@ reader_options = together(
 
 
 @contextmanager
-def open_input(options: Mapping[str, Any], saved: "Plan | None" = None, **needs: bool) -> Iterator["Reader"]:
-    """Open the file of `reader_options`, and print its plan. `needs` are further `ReadOptions`."""
+def open_input(
+    options: Mapping[str, Any], model: "StreamingGNB | None" = None, **needs: Any
+) -> Iterator["Reader"]:
+    """Open the file of `reader_options`, and print its plan.
+
+    The plan of a saved `model` wins over any guess. `needs` are further fields of `ReadOptions`.
+    """
     from stream_gnb.cli.settings import load_settings
-    from stream_gnb.files import ReadOptions, read_file
+    from stream_gnb.files import Lookalikes, Plan, ReadOptions, Role, read_file
 
     settings = load_settings(options)
     read_options = ReadOptions(
@@ -50,9 +56,22 @@ def open_input(options: Mapping[str, Any], saved: "Plan | None" = None, **needs:
         categorical=settings.model.categorical,
         **needs,
     )
-    with read_file(options["file"], settings.events, read_options, saved) as reader:
+    with read_file(
+        options["file"], settings.events, read_options, Plan.of(model) if model else None
+    ) as reader:
         click.echo("\n".join(reader.description), err=True)
+        lookalikes = Lookalikes(reader.plan.column(Role.LABEL), settings.events.missing)
+        if model:
+            lookalikes.remember(model)
+        reader.batches = _with_notices(reader.batches, lookalikes, reader.name)
         yield reader
+
+
+def _with_notices(batches: Iterator["Batch"], lookalikes: "Lookalikes", name: str) -> Iterator["Batch"]:
+    for batch in batches:
+        for line, notice in lookalikes.notices(batch):
+            click.echo(f"Warning: {name}, line {line}: {notice}", err=True)
+        yield batch
 
 
 class RejectLog:

@@ -56,7 +56,7 @@ def command(model_path: Path | None, learn: bool, output: str, **options: Any) -
     counts, check = Counts(), MappingCheck()
     with (
         logging_to_stderr(),
-        open_input(options, model_file.plan, needs_label=learn, needs_time=model_file.needs_time) as reader,
+        open_input(options, model_file.saved, needs_label=learn, needs_time=model_file.needs_time) as reader,
         click.open_file(output, "wb") as predictions,
     ):
         model = model_file.model_for(reader.plan)
@@ -73,7 +73,7 @@ def command(model_path: Path | None, learn: bool, output: str, **options: Any) -
 
     click.echo(_summary(counts, rejects.count, learn), err=True)
     # A file can be run again from its start. What a pipe has taught would be lost.
-    if model_path and counts.learned and (reader.live or not interruption.happened):
+    if model_path and counts.learned and (reader.piped or not interruption.happened):
         model_file.save(model, reader.plan)
         click.echo(f"Saved the model to {model_path}.", err=True)
     elif model_path and learn:

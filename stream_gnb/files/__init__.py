@@ -1,5 +1,6 @@
 """One reader for CSV, TSV, JSON Lines, Parquet, gzip and pipes. Start reading at `reader.py`."""
 
+from stream_gnb.files.lookalikes import Lookalikes
 from stream_gnb.files.options import ReadOptions, UnreadableFile
 from stream_gnb.files.plan import Plan
 from stream_gnb.files.predicting import predict_batch
@@ -9,6 +10,7 @@ from stream_gnb.files.to_events import encode_events, event_mapping, serve_setti
 from stream_gnb.files.writer import prediction_lines
 
 __all__ = [
+    "Lookalikes",
     "Plan",
     "ReadOptions",
     "Reader",

@@ -10,11 +10,12 @@ import polars as pl
 from stream_gnb.errors import quoted
 from stream_gnb.events import Batch, EventMapping
 from stream_gnb.files.chunk import Chunk, Reading
+from stream_gnb.files.names import respelled
 from stream_gnb.files.numbers import NumberStyle, find_styles, read_numbers
 from stream_gnb.files.options import ReadOptions, UnreadableFile
 from stream_gnb.files.plan import FEATURE_ROLES, SAMPLE_ROWS, Plan, make_plan
 from stream_gnb.files.roles import Role, guess_roles, sample_cells
-from stream_gnb.files.times import find_time_formats, read_seconds
+from stream_gnb.files.times import find_time_formats, find_time_unit, read_seconds
 from stream_gnb.model import MOST_FEATURES, Coded, Floats, Refusal, Rows
 
 _TOTALS = ("total", "totals", "total:", "grand total", "subtotal", "sum", "summe", "gesamt")
@@ -29,7 +30,8 @@ def read_table(
 ) -> Reading:
     """The first chunk makes the plan."""
     first = next(chunks)
-    sample = first.frame.head(SAMPLE_ROWS)
+    names = respelled(first.frame.columns, saved.roles if saved else ())
+    sample = _named(first, names).frame.head(SAMPLE_ROWS)
     nested = [column.name for column in sample if column.dtype.is_nested() or column.dtype == pl.Binary]
     texts = [_text(column) for column in sample if column.name not in nested]
     cells = sample_cells(texts, first.lines[:SAMPLE_ROWS], mapping.missing)
@@ -48,9 +50,18 @@ def read_table(
     for name in set(nested).difference(plan.having(Role.NESTED, Role.IGNORED)):
         raise UnreadableFile(f"{quoted(name)} holds lists or bytes, not single values. Pass it to --ignore.")
 
+    # A Parquet file's own dates need no format.
+    cells = cells.filter(
+        ~pl.col("column").is_in([c.name for c in sample if c.dtype in (pl.Date, pl.Datetime)])
+    )
     converter = _Converter(plan, cells, mapping, options, separator)
     notes = ["decimal commas"] if converter.has_decimal_commas else []
-    return Reading(plan, map(converter.batch, chain([first], chunks)), notes)
+    return Reading(plan, (converter.batch(_named(chunk, names)) for chunk in chain([first], chunks)), notes)
+
+
+def _named(chunk: Chunk, names: list[str]) -> Chunk:
+    chunk.frame.columns = names
+    return chunk
 
 
 class _Converter:
@@ -58,15 +69,14 @@ class _Converter:
         self, plan: Plan, cells: pl.DataFrame, mapping: EventMapping, options: ReadOptions, separator: str
     ) -> None:
         def cells_of(name: str | None) -> pl.DataFrame:
-            return cells.filter(pl.col("column") == name)
+            return cells.filter(pl.col("column").eq_missing(name))
 
         self._names, self._categorical = plan.having(Role.NUMBER), plan.categorical
         self._label, self._id, self._weight = map(plan.column, (Role.LABEL, Role.ID, Role.WEIGHT))
         self._time = plan.column(Role.TIME) if options.needs_time else None
         self._missing = ["", *mapping.missing]
-        self._time_formats = (
-            find_time_formats(cells_of(self._time), options.time_format) if self._time else ()
-        )
+        self._time_formats = find_time_formats(cells_of(self._time), options.time_format)
+        self._time_unit = find_time_unit(cells_of(self._time), options.time_format)
         numeric = [*self._names, *filter(None, [self._weight, self._time])]
         self._styles = find_styles(cells, numeric, separator, options.decimal)
         self.has_decimal_commas = any(not style.is_plain for style in self._styles.values())
@@ -141,7 +151,7 @@ class _Converter:
         if column.dtype in (pl.Date, pl.Datetime):
             return (column.dt.epoch("us") / 1e6).to_numpy()
         if not self._time_formats:
-            return self._numbers(frame, [name], refused)[:, 0]
+            return self._numbers(frame, [name], refused)[:, 0] * self._time_unit
         text = _text(column).str.strip_chars()
         seconds = read_seconds(text, self._time_formats)
         for row in (seconds.is_null() & ~text.is_in(self._missing)).arg_true():

@@ -1,7 +1,7 @@
 """Read CSV, TSV and their kin."""
 
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, product
 
 from stream_gnb.errors import listed, quoted
 from stream_gnb.events import EventMapping
@@ -9,7 +9,7 @@ from stream_gnb.files.chunk import Reading
 from stream_gnb.files.columns import read_table
 from stream_gnb.files.delimited import NOT_TEXT, split_blocks
 from stream_gnb.files.layout import Layout, find_layout
-from stream_gnb.files.names import respelled, spelling
+from stream_gnb.files.names import spelling
 from stream_gnb.files.options import ReadOptions, UnreadableFile
 from stream_gnb.files.plan import Plan
 from stream_gnb.files.roles import Role
@@ -27,7 +27,7 @@ def read_csv(
     if saved and label == EventMapping().label:
         label = saved.column(Role.LABEL) or label
     while True:
-        lines = [f"{line}\n" for line in head.split("\n", _LINES_FOR_LAYOUT)[:-1]]
+        lines = head.split("\n", _LINES_FOR_LAYOUT)[:-1]
         layout = find_layout(lines, label, mapping.missing, options)
         has_rows = layout and len(layout.names) > 1 and "".join(lines[layout.lines_before_data :]).strip()
         # On a pipe, a title or the header may have arrived alone.
@@ -35,26 +35,33 @@ def read_csv(
             break
         head += block.text
     if layout is None:
-        raise UnreadableFile("Its first lines hold separators and nothing else. Remove them.")
+        raise UnreadableFile("None of its first lines is a row. Check --separator and --encoding.")
     if NOT_TEXT.search("".join(layout.names)):
         raise UnreadableFile(
             f"The header is not {options.encoding} text. Name the encoding, such as --encoding cp1252.",
             layout.header_line,
         )
 
-    names = _header_names(layout, label, saved) if layout.header_line else _positional_names(layout, saved)
+    names = _header_names(layout, label) if layout.header_line else _positional_names(layout, saved)
     data = Block(head.split("\n", layout.lines_before_data)[-1], layout.lines_before_data + 1)
     reading = read_table(
-        split_blocks(chain([data], blocks), layout, names), mapping, options, saved, layout.separator
+        split_blocks(chain([data], blocks), layout._replace(names=names)),
+        mapping,
+        options,
+        saved,
+        layout.separator,
     )
     separator = _SEPARATOR_NAMES.get(layout.separator, quoted(layout.separator))
-    header = f"header on line {layout.header_line}" if layout.header_line else "no header"
-    above = " (the lines above it are skipped)" if layout.header_line > 1 else ""
-    reading.notes[:0] = [f"separated by {separator}", header + above]
+    reading.notes[:0] = [
+        f"separated by {separator}",
+        f"header on line {layout.header_line}" if layout.header_line else "no header",
+    ]
+    if above := layout.header_line - 1 if layout.header_line else layout.lines_before_data:
+        reading.notes.append(f"{above} line{'s' * (above > 1)} above the table skipped")
     return reading
 
 
-def _header_names(layout: Layout, label: str, saved: Plan | None) -> list[str]:
+def _header_names(layout: Layout, label: str) -> list[str]:
     # An unnamed first column is the index of pandas or R, under the name that pandas would read it by.
     names = [name or (str(place + 1) if place else "Unnamed: 0") for place, name in enumerate(layout.names)]
     if len(labels := [name for name in names if spelling(name) == spelling(label)]) > len(set(labels)):
@@ -66,8 +73,7 @@ def _header_names(layout: Layout, label: str, saved: Plan | None) -> list[str]:
         while name in unique:
             name += f" (column {place})"
         unique[name] = None
-    names = list(unique)
-    return respelled(names, saved.roles) if saved else names
+    return list(unique)
 
 
 def _positional_names(layout: Layout, saved: Plan | None) -> list[str]:
@@ -75,10 +81,11 @@ def _positional_names(layout: Layout, saved: Plan | None) -> list[str]:
     if not saved or not saved.columns:
         return [str(place + 1) for place in range(len(layout.names))]
     unlabelled = [name for name in saved.columns if saved.roles[name] != Role.LABEL]
-    for names in (saved.columns, unlabelled):
-        if len(names) == len(layout.names):
+    for width, names in product((layout.fields, len(layout.names)), (saved.columns, unlabelled)):
+        if len(names) == width:
             return list(names)
     raise UnreadableFile(
-        f"It has no header and {len(layout.names)} columns, but the model was trained on {len(saved.columns)}: "
-        f"{listed(saved.columns)}. Give it the same columns, with or without the label, or add a header."
+        f"It has no header and {len(layout.names)} columns, but the model was trained on "
+        f"{len(saved.columns)}: {listed(saved.columns)}. "
+        "Give it the same columns, with or without the label, or add a header."
     )

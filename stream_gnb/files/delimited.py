@@ -1,39 +1,26 @@
 """Cut delimited text into cells, keeping each row's line number.
 
-polars reads the regular lines: those that hold one row, with the usual number of fields. The `csv` module
+polars reads the regular lines: those that hold one row, with the usual number of fields. `read_cells`
 reads the others one at a time. Each line ends up in a row, in a reject, or is empty.
 """
 
-import csv
 import re
 from collections.abc import Iterable, Iterator
-from itertools import islice
 
 import numpy as np
 import polars as pl
 
 from stream_gnb.events import MOST_RECORD_BYTES, Reject
+from stream_gnb.files.cells import UNCLOSED_QUOTE, BadRow, OpenQuote, read_cells
 from stream_gnb.files.chunk import Chunk
 from stream_gnb.files.layout import Layout
 from stream_gnb.files.source import Block
 
-MOST_LINES_PER_ROW = 1_000
 NOT_TEXT = re.compile("[\ud800-\udfff\0]")
 
-csv.field_size_limit(max(csv.field_size_limit(), MOST_RECORD_BYTES))
 
-
-class _BadRow(Exception):
-    """Carries a reject's kind and reason."""
-
-
-class _OpenQuote(_BadRow):
-    """The lines ran out inside a quoted field."""
-
-
-def split_blocks(blocks: Iterable[Block], layout: Layout, names: list[str]) -> Iterator[Chunk]:
+def split_blocks(blocks: Iterable[Block], layout: Layout) -> Iterator[Chunk]:
     """The cells as text. A block gives a chunk, even an empty one."""
-    layout = layout._replace(names=names)
     held = Block("", 0)  # from a quote that is still open
     for block in blocks:
         if held.text:
@@ -59,8 +46,8 @@ def _split(block: Block, layout: Layout, *, final: bool) -> tuple[Chunk, Block]:
             continue
         try:
             cells, length = _read_row(texts, start, layout)
-        except _BadRow as error:
-            if isinstance(error, _OpenQuote) and not final:
+        except BadRow as error:
+            if isinstance(error, OpenQuote) and not final:
                 held = Block("\n".join(texts[start:]) + "\n", block.first_line + start)
                 regular[start:] = False
                 break
@@ -124,45 +111,15 @@ def _read_regular(data: bytes, layout: Layout) -> pl.DataFrame:
 def _read_row(lines: list[str], start: int, layout: Layout) -> tuple[list[str], int]:
     """The cells of the row that starts at this line (none for an empty one), and how many lines it takes."""
     width = len(layout.names)
-    cells, length = _read_cells(lines, start, layout.separator)
+    cells, length = read_cells(lines, start, layout.separator)
     filled = max((position for position, cell in enumerate(cells, 1) if cell.strip()), default=0)
     if filled and not filled <= width <= len(cells):
         if length > 1:
-            raise _BadRow(*_UNCLOSED)
+            raise BadRow(*UNCLOSED_QUOTE)
         if len(cells) < width:
-            raise _BadRow("malformed", f"The row ends after field {len(cells)} of {width}. Add the rest.")
-        raise _BadRow(
+            raise BadRow("malformed", f"The row ends after field {len(cells)} of {width}. Add the rest.")
+        raise BadRow(
             "malformed",
             f"The row has {filled} fields, not {width}. Put quotes around a value that holds the separator.",
         )
     return cells[:width] if filled else [], length
-
-
-_UNCLOSED = ("malformed", "A quote opens a field and does not close it. Close the quote, or remove it.")
-
-
-def _read_cells(lines: list[str], start: int, separator: str) -> tuple[list[str], int]:
-    def feed() -> Iterator[str]:
-        size = 0
-        for position in islice(range(start, len(lines)), MOST_LINES_PER_ROW):
-            line = lines[position]
-            size += len(line.encode())
-            if position > start and (size > MOST_RECORD_BYTES or "\0" in line):
-                break
-            if size > MOST_RECORD_BYTES:
-                raise _BadRow("limit", f"The line is over the limit of {MOST_RECORD_BYTES:,} bytes.")
-            if "\0" in line:
-                raise _BadRow("malformed", "The line is not text in this encoding. Try --encoding cp1252.")
-            yield line + "\n"
-        else:
-            if len(lines) - start < MOST_LINES_PER_ROW:
-                raise _OpenQuote(*_UNCLOSED)
-        raise _BadRow(*_UNCLOSED)
-
-    # A row on one line may have spaces around its quotes. One that takes several must be strictly right.
-    strict = lines[start].count('"') % 2 == 1
-    reader = csv.reader(feed(), delimiter=separator, skipinitialspace=True, strict=strict)
-    try:
-        return next(reader), reader.line_num
-    except csv.Error:
-        raise _BadRow(*_UNCLOSED) from None

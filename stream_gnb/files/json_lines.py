@@ -23,9 +23,10 @@ from stream_gnb.files.options import ReadOptions, UnreadableFile
 from stream_gnb.files.plan import FEATURE_ROLES, SAMPLE_ROWS, SINGLE_ROLES, Plan, make_plan
 from stream_gnb.files.roles import Role, guess_roles, tidy_cells
 from stream_gnb.files.source import Block
+from stream_gnb.files.times import UNITS, find_time_unit
 from stream_gnb.model import LONGEST_NAME, MOST_FEATURES
 
-_RECORDS_PER_BATCH = 4_096  # Their objects then stay in the processor's cache.
+_RECORDS_PER_BATCH = 4_096  # Parsed objects take ten times the memory of their text.
 
 
 def read_json_lines(
@@ -38,9 +39,11 @@ def read_json_lines(
     whole_sample: bool,
 ) -> Reading:
     """`whole_sample` is False on a pipe that has brought only its first few records."""
-    documents = list(islice(_documents(head), SAMPLE_ROWS))
-    are_events = bool(mapping.features) or any(isinstance(d.get("features"), dict | list) for d in documents)
-    guesses = _guesses(documents, mapping)
+    documents = dict(islice(_documents(head), SAMPLE_ROWS))
+    are_events = bool(mapping.features) or any(
+        isinstance(d.get("features"), dict | list) for d in documents.values()
+    )
+    cells, guesses = _guesses(documents, mapping)
     paths = list(guesses)
     if are_events:
         guesses = {}
@@ -58,24 +61,32 @@ def read_json_lines(
             f"No record of the first {len(documents):,} has {quoted(label)}. "
             f"Pass --label with one of these: {listed(paths, 50)}."
         )
-    batches = _batches(chain([Block(head, 1)], blocks), plan, names, mapping, options)
+    if options.time_format and options.time_format not in UNITS:
+        raise UnreadableFile(
+            f"In JSON, a time is ISO 8601 or a number. --time-format is one of {', '.join(UNITS)}."
+        )
+    time = plan.column(Role.TIME) if options.needs_time else None
+    unit = find_time_unit(cells.filter(pl.col("column").eq_missing(time)), options.time_format)
+    batches = _batches(chain([Block(head, 1)], blocks), plan, names, mapping, options, unit)
     return Reading(plan, batches, ["JSON Lines of events" if are_events else "JSON Lines"])
 
 
-def _documents(text: str) -> Iterator[dict[str, Any]]:
-    for line in text.split("\n"):
+def _documents(text: str) -> Iterator[tuple[int, dict[str, Any]]]:
+    for number, line in enumerate(text.split("\n"), 1):
         try:
             if len(line) <= MOST_RECORD_BYTES and isinstance(document := json.loads(line), dict):
-                yield document
+                yield number, document
         except (ValueError, RecursionError):
             continue  # The decoder reports it.
 
 
-def _guesses(documents: list[dict[str, Any]], mapping: EventMapping) -> dict[str, Role]:
+def _guesses(
+    documents: dict[int, dict[str, Any]], mapping: EventMapping
+) -> tuple[pl.DataFrame, dict[str, Role]]:
     cells: list[tuple[str, int, str | None]] = []
     paths: dict[str, None] = {}
     lists: dict[str, Role] = {}
-    for number, document in enumerate(documents):
+    for number, document in documents.items():
         for path, value in islice(_leaves(document, "", 0), MOST_FEATURES):
             if len(path) > LONGEST_NAME or not path.isprintable() or len(paths) >= 2 * MOST_FEATURES:
                 continue
@@ -85,7 +96,8 @@ def _guesses(documents: list[dict[str, Any]], mapping: EventMapping) -> dict[str
             elif value is not None:
                 cells.append((path, number, str(value).encode(errors="replace").decode()))
     frame = pl.DataFrame(cells, {"column": pl.String, "line": pl.Int64, "text": pl.String}, orient="row")
-    return guess_roles(tidy_cells(frame, mapping.missing), paths) | lists
+    frame = tidy_cells(frame, mapping.missing)
+    return frame, guess_roles(frame, paths) | lists
 
 
 def _leaves(document: dict[str, Any], prefix: str, depth: int) -> Iterator[tuple[str, Any]]:
@@ -100,7 +112,12 @@ def _leaves(document: dict[str, Any], prefix: str, depth: int) -> Iterator[tuple
 
 
 def _batches(
-    blocks: Iterator[Block], plan: Plan, names: dict[str, str], mapping: EventMapping, options: ReadOptions
+    blocks: Iterator[Block],
+    plan: Plan,
+    names: dict[str, str],
+    mapping: EventMapping,
+    options: ReadOptions,
+    time_unit: float,
 ) -> Iterator[Batch]:
     """`names` gives the plan's name for a path, which differs where a saved model spells it otherwise."""
     paths = {name: path for path, name in names.items()}
@@ -121,6 +138,7 @@ def _batches(
         rows = events.rows
         events.rows = replace(
             rows,
+            times=None if rows.times is None else rows.times * time_unit,
             names=[names.get(str(path), path) for path in rows.names],
             categories={names.get(str(path), path): column for path, column in rows.categories.items()},
         )

@@ -1,12 +1,12 @@
 """Find a delimited file's separator and header from its first lines."""
 
-import csv
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from itertools import islice
+from itertools import islice, takewhile
 from typing import NamedTuple
 
+from stream_gnb.files.cells import BadRow, read_cells
 from stream_gnb.files.names import is_position, spelling
 from stream_gnb.files.options import ReadOptions
 
@@ -39,7 +39,7 @@ class _Row(NamedTuple):
 def find_layout(
     lines: Sequence[str], label: str, missing: Collection[str], options: ReadOptions
 ) -> Layout | None:
-    """None if every line is empty."""
+    """None if no line holds a row."""
     hint = re.fullmatch(r'"?sep=([\t -!#-~])"?\s*', lines[0]) if lines else None
     skipped = 1 if hint else 0
     separators = options.separator or (hint[1] if hint else _SEPARATORS)
@@ -52,11 +52,12 @@ def find_layout(
     fields = _usual_width(rows)
     header = None if options.header is False else _header(rows, fields, label, missing, options.header)
     if header is None:
-        # Nothing is taken for a title here: a short first row is reported like any other.
         width = max(_filled_width(row) for row in rows if len(row.cells) == fields)
         if label.isdecimal() and int(label) <= fields:
             width = max(width, int(label))
-        return Layout(separator, [""] * width, 0, skipped, fields)
+        # Only a lone phrase is taken for a title here. Any other short row is reported as one.
+        titles = list(takewhile(lambda row: _filled_width(row) == 1 < width and not row.numbers, rows))
+        return Layout(separator, [""] * width, 0, titles[-1].last_line if titles else skipped, fields)
 
     data = [row for row in rows if row.first_line > header.last_line]
     names = header.cells
@@ -68,15 +69,15 @@ def find_layout(
     return Layout(separator, names[:width], header.first_line, header.last_line, max(fields, width))
 
 
-def _rows(lines: Sequence[str], separator: str, skipped: int) -> Iterator[_Row]:
-    reader = csv.reader(lines[skipped:], delimiter=separator, skipinitialspace=True)
-    while (start := skipped + reader.line_num + 1) <= len(lines):
+def _rows(lines: Sequence[str], separator: str, start: int) -> Iterator[_Row]:
+    while start < len(lines):
         try:
-            cells = [cell.strip() for cell in next(reader)]
-        except csv.Error:
-            continue
-        if any(cells):
-            yield _Row(start, skipped + reader.line_num, cells)
+            cells, length = read_cells(lines, start, separator)
+        except BadRow:
+            cells, length = [], 1
+        if any(cells := [cell.strip() for cell in cells]):
+            yield _Row(start + 1, start + length, cells)
+        start += length
 
 
 def _fitness(rows: list[_Row], label: str) -> tuple[float, ...]:

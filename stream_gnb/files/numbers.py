@@ -93,9 +93,9 @@ def find_styles(
         )
     )
     stated = {None: 0, ".": 1, ",": -1}[decimal]
-    overall = stated or votes["lead"].sum()
+    overall = stated or int(votes["lead"].sum())
 
-    def style(lead: float) -> NumberStyle:
+    def style(lead: int) -> NumberStyle:
         return POINT if lead > 0 else COMMA if lead < 0 else NumberStyle("," if separator == ";" else ".")
 
     styles = dict.fromkeys(columns, style(overall))

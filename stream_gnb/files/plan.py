@@ -82,7 +82,7 @@ def make_plan(
             elif name in known or not complete:
                 yield name
             else:
-                raise no_column(name, option, columns)
+                raise _no_column(name, option, columns)
 
     roles = dict(guesses)
     if saved:
@@ -120,12 +120,12 @@ def _single_roles(
     for role in SINGLE_ROLES:
         name = getattr(mapping, role)
         stated = name != getattr(default, role)
-        if not stated and saved and (previous := saved.column(role)) in roles:
-            name = previous
+        if not stated and saved:
+            name = next((previous for previous in saved.having(role) if previous in roles), name)
         column = None if name is None else find_column(name, columns)
         if column is None and (stated or (role == Role.LABEL and options.needs_label)):
             if complete:
-                raise no_column(name, f"--{role}", columns)
+                raise _no_column(name, f"--{role}", columns)
             column = name
         if column in chosen and stated:
             raise InvalidSetting(f"{quoted(column)} cannot be both the {chosen[column]} and the {role}.")
@@ -155,7 +155,9 @@ def _check_against(saved: Plan, roles: Mapping[str, Role]) -> None:
             )
 
 
-def no_column(name: str, option: str, columns: Sequence[str]) -> UnreadableFile:
+def _no_column(name: str, option: str, columns: Sequence[str]) -> UnreadableFile:
+    if len(columns) == 1:
+        return UnreadableFile(f"There is no column {quoted(name)}, only {listed(columns)}. Pass --separator.")
     if columns[:2] == ["1", "2"]:
         return UnreadableFile(
             f"There is no column {quoted(name)}, and the first row looks like data. "

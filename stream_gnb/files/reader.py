@@ -2,7 +2,9 @@
 
 import os
 import re
+from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,6 +25,7 @@ from stream_gnb.files.roles import Role
 from stream_gnb.files.source import Block, Source, open_source
 
 _MOST_HEAD_CHARACTERS = 16 * 2**20
+_BATCHES_AHEAD = 3
 
 
 @dataclass
@@ -32,7 +35,7 @@ class Reader:
     name: str
     plan: Plan
     description: list[str]  # The format and the plan, as lines for people.
-    live: bool  # Whether it is a pipe, which cannot be read again.
+    piped: bool  # If so, it cannot be read again.
     batches: Iterator[Batch]
 
     def __iter__(self) -> Iterator[Batch]:
@@ -50,7 +53,7 @@ def read_file(
     mapping, options = mapping or EventMapping(), options or ReadOptions()
     name = "stdin" if path == "-" else printable(os.fspath(path))
     try:
-        with open_source(path) as source:
+        with open_source(path) as source, ThreadPoolExecutor(1) as thread:
             reading = _read(source, Path(path).name.lower().removesuffix(".gz"), mapping, options, saved)
             lines = list(reading.plan.describe())
             expected = saved.having(*FEATURE_ROLES, Role.WEIGHT) if saved else []
@@ -58,7 +61,9 @@ def read_file(
                 lines.append(f"in the saved model but not in the file: {listed(absent, 30)}")
             description = [f"{name}: {', '.join(reading.notes)}", *(f"  {line}" for line in lines)]
             batches = _without_placeholders(reading.batches, mapping)
-            yield Reader(name, reading.plan, description, source.live, batches)
+            if not source.piped:
+                batches = _read_ahead(batches, thread)
+            yield Reader(name, reading.plan, description, source.piped, batches)
     except UnreadableFile as error:
         error.name = name
         raise
@@ -112,4 +117,12 @@ def _without_placeholders(batches: Iterator[Batch], mapping: EventMapping) -> It
     for batch in batches:
         if placeholders:
             batch.rows.values = np.where(np.isin(batch.rows.values, placeholders), np.nan, batch.rows.values)
+        yield batch
+
+
+def _read_ahead(batches: Iterator[Batch], thread: Executor) -> Iterator[Batch]:
+    """polars releases the GIL, so the next batches are parsed while the caller works on this one."""
+    coming = deque(thread.submit(next, batches, None) for _ in range(_BATCHES_AHEAD))
+    while (batch := coming.popleft().result()) is not None:
+        coming.append(thread.submit(next, batches, None))
         yield batch

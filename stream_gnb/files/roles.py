@@ -13,10 +13,12 @@ from stream_gnb.files.times import DATE_OR_TIME
 from stream_gnb.model import Ints
 
 _ENOUGH = 20  # values, before "nearly unique" or "counts up" means anything
-_INDEX_NAME = re.compile(r"(?i)unnamed: ?0(\.\d+)?|__index_level_\d+__")
+_INDEX_NAME = re.compile(r"(?i)unnamed: ?0(\W.*)?|__index_level_\d+__")
 _COUNTER_NAME = re.compile(r"(?i)index|idx|level_0|row ?(names?|number)?|no\.?|nr\.?|#|\.\.\.1|(?-i:X)")
 _ID_NAME = re.compile(r"(?i)(.*[\s_.-])?(uu|gu)?id|(?-i:.*[a-z](Id|ID))")
-_DATE_NAME = re.compile(r"(?i)(.*[\s_.-])?(date|date_?time|time_?stamp)|.*_at")
+_DATE_NAME = re.compile(
+    r"(?i)(.*[\s_.-])?(date|date_?time|time_?stamp|day)|.*[\s_](at|on)|created|updated|modified|when"
+)
 _TIME_NAME = re.compile(r"(?i)(.*[\s_.-])?(time|ts)(_?[mun]s)?")
 
 

@@ -32,10 +32,11 @@ class Block(NamedTuple):
 
 
 class Source:
-    """Bytes to read once. `live` means a pipe: take what has arrived, and never wait for a full block."""
+    """Bytes to read once."""
 
-    def __init__(self, stream: Any, *, live: bool, path: Path | None) -> None:
-        self.live = live
+    def __init__(self, stream: Any, *, piped: bool, live: bool, path: Path | None) -> None:
+        self.piped = piped
+        self.live = live  # Take what has arrived, and never wait for a full block.
         self.path = path  # None unless the bytes can be read again from there
         self.ended = False
         self._stream = stream
@@ -106,8 +107,10 @@ def open_source(path: str | os.PathLike[str]) -> Iterator[Source]:
         else:
             file = Path(path)
             stream = stack.enter_context(file.open("rb"))
-        live = not stream.seekable()
-        source = Source(stream, live=live, path=None if live else file)
+        piped = not stream.seekable()
+        source = Source(stream, piped=piped, live=piped, path=None if piped else file)
         if source.starts_with(b"\x1f\x8b"):
-            source = Source(stack.enter_context(gzip.GzipFile(fileobj=stream)), live=False, path=None)
+            source = Source(
+                stack.enter_context(gzip.GzipFile(fileobj=stream)), piped=piped, live=False, path=None
+            )
         yield source

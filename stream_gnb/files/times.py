@@ -1,5 +1,7 @@
 """Recognise dates and times, and read the time column as seconds."""
 
+from contextlib import suppress
+
 import polars as pl
 
 from stream_gnb.errors import InvalidSetting, quoted
@@ -20,19 +22,43 @@ _DAY_FORMATS = (
     "%d %B %Y", "%d-%B-%Y", "%B %d, %Y",
 )  # fmt: skip
 _CLOCK_FORMATS = (" %H:%M:%S%.f", " %H:%M:%S%.f%#z", " %H:%M", " %I:%M:%S %p", " %I:%M %p", "")
+UNITS = {"days": 86_400.0, "seconds": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
+_NOT_SECONDS = (
+    (25_000, 75_000, "a spreadsheet's count of days"),
+    (19_000_101, 21_001_231, "a year, month and day"),
+    (1e11, float("inf"), "in a unit smaller than seconds"),
+)
 _EARLIEST_SECONDS = -3e10  # A two-digit year that was read as a whole one lies before this.
 
 
-def find_time_formats(cells: pl.DataFrame, stated: str | None) -> tuple[str, ...]:
-    """The formats of the time column, from its sample `cells` (column, line, text). None are needed for numbers."""
+def find_time_unit(cells: pl.DataFrame, stated: str | None) -> float:
+    """The seconds in one unit of a time column of numbers, from its sample cells."""
     if stated:
-        try:
-            read_seconds(cells["text"], (stated,))
-        except pl.exceptions.PolarsError:
-            raise InvalidSetting(
-                f"--time-format {quoted(stated)} is not a date format. Write it like '%d/%m/%Y %H:%M'."
-            ) from None
-        return (stated,)
+        return UNITS.get(stated, 1.0)
+    numbers = cells["text"].str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+    for least, most, meaning in _NOT_SECONDS:
+        if numbers.count() and numbers.is_between(least, most).all():
+            column, line, text = cells.filter(numbers.is_not_null()).select("column", "line", "text").row(0)
+            raise UnreadableFile(
+                f"{quoted(column)} is {text}, which may be {meaning}. "
+                f"Pass --time-format with its unit ({', '.join(UNITS)}), or a format such as %Y%m%d.",
+                line,
+            )
+    return 1.0
+
+
+def find_time_formats(cells: pl.DataFrame, stated: str | None) -> tuple[str, ...]:
+    """The time column's formats, from its sample cells. A column of numbers has none."""
+    if stated in UNITS:
+        return ()
+    if stated:
+        with suppress(pl.exceptions.PolarsError):
+            if "%" in stated and read_seconds(cells["text"], (stated,)) is not None:
+                return (stated,)
+        raise InvalidSetting(
+            f"--time-format {quoted(stated)} is neither a unit ({', '.join(UNITS)}) "
+            "nor a date format, such as '%d/%m/%Y %H:%M'."
+        )
     dates = cells.filter(pl.col("text").str.contains(DATE_OR_TIME))
     if dates.is_empty():
         return ()

@@ -22,21 +22,16 @@ def prediction_lines(outcome: Outcome) -> bytes:
     winners = pl.Series([*map(_json, predictions.classes), "null"]).gather(predictions.best)
     lines = io.BytesIO()
     for start, stop, known in segments:
-        # polars writes CSV four times as fast as JSON. With a colon to separate them, and all else
-        # inside the fields, the fields of a CSV row would need joining; so the separator is a NUL, later removed.
         parts: list[Any] = ['{"id":', "null" if ids is None else ids[start:stop]]
         parts += [',"prediction":', winners[start:stop], ',"probabilities":{']
         for index in known:
-            key = _json(label_text(predictions.classes[index]))
-            parts += [
-                f"{',' if index != known[0] else ''}{key}:",
-                pl.Series(predictions.probabilities[start:stop, index]),
-            ]
+            comma, key = "," * (index != known[0]), _json(label_text(predictions.classes[index]))
+            parts += [f"{comma}{key}:", pl.Series(predictions.probabilities[start:stop, index])]
         parts += ['},"source":{"line":', pl.Series(outcome.positions[start:stop]), "}}"]
-        pl.select(pl.lit(part).alias(str(place)) for place, part in enumerate(parts)).write_csv(
-            lines, include_header=False, quote_style="never", separator="\0"
-        )
-    return lines.getvalue().replace(b"\0", b"")
+        # Joining the text is over twice as fast as polars' own JSON writer.
+        text = pl.select(pl.format("{}" * len(parts), *map(pl.lit, parts)))
+        text.write_csv(lines, include_header=False, quote_style="never")
+    return lines.getvalue()
 
 
 def _ids_as_json(ids: Sequence[Any] | None) -> pl.Series | None:

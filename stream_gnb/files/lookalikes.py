@@ -1,0 +1,56 @@
+"""Point out classes or categories that may be one value spelt twice, such as "ok" and "OK".
+
+They stay apart, as on a topic: "a" and "A" can be two classes, and only the user knows.
+"""
+
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from stream_gnb.errors import quoted
+from stream_gnb.events import Batch, label_of
+from stream_gnb.model import Coded, StreamingGNB
+from stream_gnb.model.limits import MOST_VALUES_PER_CATEGORY
+
+_MOST_NOTICES = 10
+_PUNCTUATION = str.maketrans("‘’“”–—_", "''\"\"-- ")  # noqa: RUF001
+
+
+class Lookalikes:
+    def __init__(self, label: str | None, missing: Iterable[str]) -> None:
+        self._label, self._missing = label, frozenset(missing)
+        self._seen: dict[Any, set[Any]] = defaultdict(set)
+        self._by_look: dict[Any, dict[str, str]] = defaultdict(dict)
+        self._notices = 0
+
+    def remember(self, model: StreamingGNB) -> None:
+        classes, values = model.vocabulary()
+        for name, known in [*values.items(), (self._label, classes)]:
+            self._by_look[name] |= {_look(value): value for value in known if isinstance(value, str)}
+            self._seen[name].update(known)
+
+    def notices(self, batch: Batch) -> Iterator[tuple[int, str]]:
+        """A line and a message for each new spelling."""
+        labels = [(self._label, batch.rows.labels)] if batch.rows.labels else []
+        for name, column in [*batch.rows.categories.items(), *labels]:
+            for code, value, other in self._clashes(name, column):
+                if self._notices < _MOST_NOTICES and len(lines := batch.positions[column.codes == code]):
+                    self._notices += 1
+                    both = f"{quoted(name)} has both {quoted(other)} and {quoted(value)}"
+                    yield lines[0], f"{both}, which count as two values. If they are one, spell them alike."
+
+    def _clashes(self, name: Any, column: Coded) -> Iterator[tuple[int, str, str]]:
+        seen, by_look = self._seen[name], self._by_look[name]
+        for code, written in enumerate(column.values):
+            if isinstance(written, str) and written not in seen and len(seen) < MOST_VALUES_PER_CATEGORY:
+                seen.add(written)
+                value = label_of(written)
+                is_word = isinstance(value, str) and value not in self._missing
+                if is_word and (other := by_look.setdefault(_look(value), value)) != value:
+                    yield code, value, other
+
+
+def _look(value: str) -> str:
+    plain = unicodedata.normalize("NFKC", value).casefold().translate(_PUNCTUATION)
+    return " ".join(plain.removesuffix(".").split())

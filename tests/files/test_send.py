@@ -1,0 +1,80 @@
+"""On a real broker: what `send` sends, `serve` predicts as `run` does."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from stream_gnb.kafka import read_topic
+from tests.files.running import HEADER, as_json_lines, as_text, payments, stream_gnb
+
+ROWS = payments(300)
+# Its features bear the names that events reserve, and it has weights, gaps and bad rows.
+AWKWARD = as_text(
+    [
+        ["Payments"],
+        ["key", "day", "weight", "id", "label", "outcome", "w"],
+        *(
+            [f"p{n}", "31.01.2024", a, i if n % 7 else "-", *rest, n % 3]
+            for n, (a, i, *rest) in enumerate(ROWS)
+        ),
+        ["bad", "", "inf", 1, "Japan", "ok", 1],
+        ["short"],
+        ["unlabelled", "", 1, 1, "NA", "", ""],
+    ],
+    ";",
+).replace(".", ",")
+
+
+def send(settings, name, *options):
+    connection = ["--bootstrap-servers", settings.servers, "--topic", settings.input_topic]
+    return stream_gnb("send", name, *connection, "--partitions", 1, *options)
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        (as_text([HEADER, *ROWS]), []),
+        (as_json_lines({"id": n} | dict(zip(HEADER, row, strict=True)) for n, row in enumerate(ROWS)), []),
+        (
+            AWKWARD,
+            ["--label", "outcome", "--id", "key", "--weight", "w", "--missing", "-", "--ignore", "day"],
+        ),
+    ],
+    ids=["csv", "jsonl", "awkward"],
+)
+def test_a_sent_file_gets_the_predictions_of_run(run, kafka_settings, text, options):
+    ran = run(text, *options, name="data")
+    sent = send(kafka_settings, "data", *options)
+    assert (sent.status, sent.rejects) == (ran.status, ran.rejects)
+    assert "categorical = [" in sent.stdout
+
+    Path("serve.toml").write_text(sent.stdout)
+    served = stream_gnb(
+        *("serve", "--config", "serve.toml", "--idle-timeout", 0.1),
+        *("--bootstrap-servers", kafka_settings.servers, "--group-id", kafka_settings.group_id),
+        *("--input-topic", kafka_settings.input_topic, "--output-topic", kafka_settings.output_topic),
+    )
+    assert served.status == 0, served.stderr
+    records = list(read_topic(kafka_settings, kafka_settings.output_topic))
+    assert len(records) >= 300
+    for (key, value), expected in zip(records, ran.predictions, strict=True):
+        prediction = json.loads(value)
+        assert key == (None if expected["id"] is None else str(expected["id"]).encode())
+        assert (prediction["id"], prediction["prediction"]) == (expected["id"], expected["prediction"])
+        assert prediction["probabilities"] == pytest.approx(expected["probabilities"], rel=1e-9)
+
+
+def test_a_late_label_is_sent_as_one_under_its_events_key(kafka_settings):
+    events = [{"id": "a", "features": {"x": 1.5}}, {"id": "a", "label": "ok"}]
+    Path("events.jsonl").write_text(as_json_lines(events))
+    assert send(kafka_settings, "events.jsonl").status == 0
+    records = read_topic(kafka_settings, kafka_settings.input_topic)
+    assert [(key, json.loads(value)) for key, value in records] == [(b"a", event) for event in events]
+
+
+def test_a_wrong_mapping_sends_nothing(kafka_settings):
+    Path("data.csv").write_text("x,label\n" + "many,a\n" * 1_000 + "1,a\n")
+    sent = send(kafka_settings, "data.csv", "--numeric", "x")
+    assert sent.status == 1 and "mapping is probably wrong" in sent.stderr
+    assert not list(read_topic(kafka_settings, kafka_settings.input_topic))
