@@ -8,6 +8,7 @@ The broker, the loop and the observer share this machine's cores.
 import argparse
 from collections.abc import Iterator, Sequence
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from stream_gnb.kafka import LocalBroker, pacing
 
 CLIENTS = ("kafka-python", "confluent")
 SHAPES = ((10, 2), (12, 3))
+SECONDS = 2.0  # of timing, after a warm-up
 # Input for each second of timing. A loop that reaches the end sooner is timed up to there.
 RECORDS_PER_SECOND = {"kafka-python": 150_000, "confluent": 600_000}
 NESTED = ("--id", "payload.id", "--label", "payload.review.is", "--features", "payload.after")
@@ -29,39 +31,47 @@ PATHS = {
 ROWS = ("river", "copy", "latency", "workers", *PATHS, "sharing")
 
 
+class Trial(NamedTuple):
+    loop: Loop
+    shape: tuple[int, int] = SHAPES[0]
+    layout: str = "plain"
+    partitions: int = 1
+
+
 class Bench:
-    """Each topic is filled once, and each loop timed once, however many rows use it."""
+    """Each topic is filled once, and each trial timed once a round, however many rows use it."""
 
     def __init__(self, servers: str, clients: Sequence[str], quick: bool) -> None:
-        seconds = 1.5 if quick else 3.0
-        self.clients = clients
         self.shapes = SHAPES[:1] if quick else SHAPES
-        self.rig = Rig(servers, seconds)
-        self._records = int((seconds + 1.5) * max(RECORDS_PER_SECOND[client] for client in clients))
+        self.rig = Rig(servers, SECONDS)
+        self._rounds = 1 if quick else 2
+        self._records = int((SECONDS + 1.5) * max(RECORDS_PER_SECOND[client] for client in clients))
         self._input = cache(self._fill)
-        self._rate = cache(self.rig.records_per_second)
-        # Untimed, so that whoever goes first does not meet a cold JVM.
-        self.rig.records_per_second(Loop("copy", clients[-1]), self._input(SHAPES[0], "plain", 1))
+        self._rate = cache(self._time)
+        self._time(Trial(Loop("copy", clients[-1])), 0)  # So that whoever goes first meets a warm JVM.
 
-    def rate(self, loop: Loop, shape: tuple[int, int] = SHAPES[0], layout="plain", partitions=1) -> float:
-        return self._rate(loop, self._input(shape, layout, partitions))
+    def rates(self, *trials: Trial) -> list[float]:
+        """Records a second. The trials take turns, and each one's best round counts."""
+        rounds = [[self._rate(trial, number) for trial in trials] for number in range(self._rounds)]
+        return np.max(rounds, axis=0).tolist()
+
+    def _time(self, trial: Trial, round_number: int) -> float:
+        return self.rig.records_per_second(
+            trial.loop, self._input(trial.shape, trial.layout, trial.partitions)
+        )
 
     def _fill(self, shape: tuple[int, int], layout: str, partitions: int) -> Input:
-        return self.rig.fill(
-            events(*shape, layout), self._records // (1 if layout == "plain" else 2), partitions
-        )
+        records = self._records if layout == "plain" else self._records // 2
+        return self.rig.fill(events(*shape, layout), records, partitions)
 
 
 def throughput(bench: Bench, client: str, peer: Loop, peer_name: str, target: float) -> Result:
-    rates = {
-        _name(shape): (bench.rate(Loop("serve", client), shape), bench.rate(peer, shape))
-        for shape in bench.shapes
-    }
-    note = "; ".join(
-        f"{shape}: {ours:,.0f} against {theirs:,.0f} events/s" for shape, (ours, theirs) in rates.items()
-    )
-    ratios = {shape: ours / theirs for shape, (ours, theirs) in rates.items()}
-    return Result(f"serve on {client}", peer_name, ratios, target, note)
+    ratios, notes = {}, []
+    for shape in bench.shapes:
+        ours, theirs = bench.rates(Trial(Loop("serve", client), shape), Trial(peer, shape))
+        ratios[_name(shape)] = ours / theirs
+        notes.append(f"{_name(shape)}: {ours:,.0f} against {theirs:,.0f} events/s")
+    return Result(f"serve on {client}", peer_name, ratios, target, "; ".join(notes))
 
 
 def against_river(bench: Bench, client: str) -> Iterator[Result]:
@@ -77,7 +87,8 @@ def against_copying(bench: Bench, client: str) -> Iterator[Result]:
 
 def latency(bench: Bench, client: str) -> Iterator[Result]:
     (our_median, ours), (their_median, theirs) = (
-        1000 * np.percentile(bench.rig.latencies(Loop(name, client), events(*SHAPES[0]), 1000), [50, 99])
+        1000
+        * np.percentile(bench.rig.latencies(Loop(name, client), events(*SHAPES[0]), 1000, 8000), [50, 99])
         for name in ("serve", "copy")
     )
     note = f"p99 {ours:.0f} against {theirs:.0f} ms; median {our_median:.0f} against {their_median:.0f} ms"
@@ -86,15 +97,17 @@ def latency(bench: Bench, client: str) -> Iterator[Result]:
 
 
 def two_workers(bench: Bench, client: str) -> Iterator[Result]:
-    one, two = (bench.rate(Loop("serve", client, workers=workers), partitions=4) for workers in (1, 2))
+    one, two = bench.rates(*(Trial(Loop("serve", client, workers=count), partitions=4) for count in (1, 2)))
     note = f"{two:,.0f} against {one:,.0f} events/s, on 4 partitions"
     yield Result(f"two workers on {client}", "one worker", {_name(SHAPES[0]): two / one}, None, note)
 
 
 def slow_path(bench: Bench, client: str, layout: str) -> Iterator[Result]:
     name, flags, records_per_event = PATHS[layout]
-    plain = bench.rate(Loop("serve", client))
-    ours = bench.rate(Loop("serve", client, flags), layout=layout) / records_per_event
+    plain, records = bench.rates(
+        Trial(Loop("serve", client)), Trial(Loop("serve", client, flags), layout=layout)
+    )
+    ours = records / records_per_event
     note = f"{ours:,.0f} against {plain:,.0f} events/s"
     yield Result(f"serve on {client}, {name}", "plain events", {_name(SHAPES[0]): ours / plain}, 1 / 3, note)
 
@@ -145,7 +158,7 @@ if __name__ == "__main__":
     )
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"any of {', '.join(ROWS)}")
     parser.add_argument("--client", choices=CLIENTS)
-    parser.add_argument("--quick", action="store_true", help="one shape, and half the time")
+    parser.add_argument("--quick", action="store_true", help="one shape, and one round")
     arguments = parser.parse_args()
     if unknown := set(arguments.rows) - set(ROWS):
         parser.error(f"there is no row {', '.join(unknown)}")

@@ -106,7 +106,7 @@ class Rig:
             raise RuntimeError(f"{loop} ran out of input before it could be timed.")
         return (warm[-1][1] - warm[0][1]) / (warm[-1][0] - warm[0][0])
 
-    def latencies(self, loop: Loop, records: Iterable[Record], per_second: int) -> np.ndarray:
+    def latencies(self, loop: Loop, records: Iterable[Record], per_second: int, samples: int) -> np.ndarray:
         """Seconds from when each event was due to be sent until a read_committed reader has its output."""
         source = Input(self._new_topic(1), 1, 0)
         producer = Producer(self._client | {"linger.ms": 0})
@@ -126,7 +126,7 @@ class Rig:
             feeder.start()
             try:
                 warm_at = None
-                while len(taken) < 3 * self._seconds * per_second:
+                while len(taken) < samples:
                     if (message := reader.poll(0.5)) is None:
                         check()
                         continue
