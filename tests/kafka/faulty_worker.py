@@ -88,7 +88,7 @@ def inject(client, fault):
     def reached(step):
         if step in ("begin", "commit"):
             log.info(step)
-        if fault and step == fault.step and (state["busy"] or step == "restore"):
+        if fault and step == fault.step and (state["busy"] or step in ("start", "restore")):
             state["seen"] += 1
             if state["seen"] == fault.nth:
                 log.info("FAULT %s after %s", fault.action, step)
@@ -128,12 +128,14 @@ def inject(client, fault):
     after(module.Producer, "advance", lambda *_: reached("offsets"))
     after(module.Producer, "commit", committed)
     after(Store, "load", lambda *_: reached("restore"))
+    reached("start")
     return after
 
 
 def main(folder: Path, settings, fault, memory_cap, arguments):
     logging.basicConfig(filename=folder / "log", level=logging.INFO, format="%(created).3f %(message)s")
     logging.getLogger("kafka").setLevel(logging.WARNING)
+    logging.getLogger("kafka.coordinator").setLevel(logging.INFO)
     sys.stderr = (folder / "log").open("a", buffering=1)
     faulthandler.register(signal.SIGUSR1, sys.stderr)
     if memory_cap:

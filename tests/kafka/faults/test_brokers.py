@@ -83,8 +83,8 @@ def test_predictions_that_expire_unsent_are_not_committed_as_published(new_group
     group = new_group(max_poll_records=100, transaction_timeout_ms=10_000, options=quick_expiry)
     group.feed(600)
     worker = group.start(Fault("poll", "hold_back_predictions"))
-    worker.wait_for("restoring from Kafka: KafkaTimeoutError: Expiring")
     group.assert_exactly_once()
+    assert "restoring from Kafka: KafkaTimeoutError: Expiring" in worker.log
 
 
 def empty_control_batches(segment):

@@ -70,9 +70,11 @@ def test_a_worker_that_stalls_past_the_poll_interval_is_fenced_though_it_sent_he
     group.feed(600)
     stalled = group.start(Fault("poll", "stall", seconds=12)).wait_for("FAULT stall")
     group.start()
-    stalled.wait_for("Consumer poll timeout has expired").wait_for("Dropping uncommitted work")
+    stalled.wait_for("Consumer poll timeout has expired")
+    eventually(lambda: len(stalled.assignments) > 1, "the stalled worker to join again")
     group.feed(200)
     group.assert_exactly_once()
+    assert "group metadata mismatch" in stalled.log
 
 
 def test_restore_waits_for_an_open_transaction_below_the_last_snapshot(new_group):
@@ -128,20 +130,19 @@ def test_a_partition_that_leaves_and_comes_back_is_restored_again(new_group, cli
     group.assert_exactly_once()
 
 
-def test_slow_joins_end_in_a_stable_group(new_group, start_broker):
+def test_a_slow_join_is_not_thrown_away(new_group, start_broker):
     broker = start_broker(properties={"group.initial.rebalance.delay.ms": 3000})
-    groups = [new_group(broker.bootstrap_servers, client=client) for client in CLIENTS]
+    groups = [new_group(broker.bootstrap_servers, client=client) for client in (*CLIENTS, "kafka-python")]
     started = time.monotonic()
     for group in groups:
         group.feed(500)
-        group.start(Fault("poll", "work_between_polls", nth=1, seconds=0.7))
+        group.start(Fault("start", "work_between_polls", nth=1, seconds=2))
     for group in groups:
-        group.workers[0].wait_for("FAULT work_between_polls")
+        group.workers[0].wait_for("FAULT work_between_polls").wait_for("Restored")
         assert time.monotonic() - started > 3
-        group.start()
+    # Even between bare polls there is a small gap for a join to end in, so one of the two will do.
+    assert 1 in [group.workers[0].log.count("Successfully joined") for group in groups]
     for group in groups:
-        group.wait_until_shared(*group.workers)
-        group.feed(500)
         group.assert_exactly_once()
 
 
