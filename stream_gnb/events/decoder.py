@@ -58,11 +58,13 @@ class Events:
 class Decoder:
     def __init__(self, mapping: EventMapping, categorical: Iterable[Feature] = ()) -> None:
         self._mapping = mapping
-        self.features = FeatureReader(mapping, categorical)
+        self._features = FeatureReader(mapping, categorical)
 
     def decode(self, records: Records) -> Events:
         mapping, refused = self._mapping, dict[int, Refusal]()
         rows, observed, tombstones, column = self._read(records, refused)
+        absent = Coded([], np.full(len(rows), -1))
+        rows.categories = {name: rows.categories.get(name, absent) for name in self._features.categorical}
         rows.labels = Coded.of(column(mapping.label))
         if mapping.weight:
             weights = self._numbers(column(mapping.weight), "weight", mapping.weight, number_of, refused)
@@ -84,11 +86,11 @@ class Decoder:
         values = records.values
         small = max(map(len, filter(None, values)), default=0) <= MOST_RECORD_BYTES
         only_events = not any(records.from_label_topic or ())
-        if small and only_events and (uniform := read_uniform(values, self._mapping, self.features)):
+        if small and only_events and (uniform := read_uniform(values, self._mapping, self._features)):
             return uniform.rows, np.ones(len(values), np.bool_), [], uniform.column
         documents, tombstones = _documents(values, refused)
         objects, declared_empty = self._feature_objects(documents, records.from_label_topic)
-        rows, observed, bad_features = self.features.read(objects)
+        rows, observed, bad_features = self._features.read(objects)
         observed[declared_empty] = True
         refused |= bad_features
         return rows, observed, tombstones, partial(_column, documents)
@@ -121,7 +123,7 @@ class Decoder:
                         "limit", f"The key is over {MOST_KEY_BYTES:,} bytes. Use a shorter one."
                     )
         if self._mapping.id_from_key and records.keys is not None:
-            return [None if key is None else key.decode(errors="backslashreplace") for key in keys]
+            return list(map(key_text, keys))
         kinds = set(map(type, ids))
         if not (kinds <= {int, type(None)} or (kinds == {str} and max(map(len, ids)) <= LONGEST_ID)):
             for index, value in enumerate(ids):
@@ -138,7 +140,7 @@ class Decoder:
         read: Callable[[Any, frozenset[str]], float | None],
         refused: dict[int, Refusal],
     ) -> Floats:
-        numbers = [value if type(value) is float else read(value, self.features.missing) for value in values]
+        numbers = [value if type(value) is float else read(value, self._features.missing) for value in values]
         if None in numbers:
             for index in (index for index, number in enumerate(numbers) if number is None):
                 reason = f"{quoted(path)} is {quoted(values[index])}, which is not a {part}. Fix the value."
@@ -154,6 +156,10 @@ class Decoder:
             f"The record has no features{place} and no label at {quoted(mapping.label)}. "
             "Check --features, --include, --ignore and --label."
         )
+
+
+def key_text(key: bytes | None) -> str | None:
+    return None if key is None else key.decode(errors="backslashreplace")
 
 
 def _documents(values: Sequence[Any], refused: dict[int, Refusal]) -> tuple[list[dict[str, Any]], list[int]]:

@@ -10,7 +10,7 @@ import msgspec
 
 from stream_gnb.events.batch import Outcome, Reject
 from stream_gnb.events.values import label_text
-from stream_gnb.model import Floats
+from stream_gnb.model import Coded, Floats
 
 MOST_DEAD_LETTER_BYTES = 900_000  # Under a broker's default limit on a message, with room for a key.
 
@@ -47,7 +47,7 @@ def encode_predictions(
     documents = map(
         _Prediction,
         repeat(None) if outcome.ids is None else outcome.ids,
-        map([*predictions.classes, None].__getitem__, predictions.best.tolist()),
+        Coded(predictions.classes, predictions.best).tolist(),
         probabilities,
         map(_Line, positions)
         if topic is None

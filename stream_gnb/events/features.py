@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_gnb.errors import quoted
+from stream_gnb.errors import listed, quoted
 from stream_gnb.events.mapping import EventMapping
 from stream_gnb.events.values import number_of
 from stream_gnb.model import LONGEST_NAME, MOST_FEATURES, Bools, Coded, Feature, Floats, Ints, Refusal, Rows
@@ -52,7 +52,7 @@ class FeatureReader:
         reserved += [f".{path}".replace(".after.", ".before.")[1:] for path in reserved if path]
         self._unused = below_root([*reserved, *mapping.ignore])
         self._included = below_root(mapping.include)
-        self.categorical = frozenset(categorical)
+        self.categorical = dict.fromkeys(categorical)
         self.missing = frozenset(mapping.missing)
 
     def read(self, objects: Sequence[dict[str, Any]]) -> Features:
@@ -92,6 +92,7 @@ class _Reading:
         self._names_met = 0
         self._entries: list[tuple[Ints, Ints, Floats]] = []  # Rows, indices into `_names`, and values.
         self._categories: dict[Feature, list[Any]] = {}
+        self._texts: dict[int, dict[str, Any]] = {}  # By row: the values that should have been numbers.
         self._found = np.zeros(count, np.bool_)
         self._refused: dict[int, Refusal] = {}
 
@@ -128,7 +129,7 @@ class _Reading:
             elif (number := number_of(value, self._reader.missing)) is not None:
                 numbers[entry] = number
             elif wanted:
-                self.refuse(int(rows[entry]), "value", _not_a_number(names[codes[entry]], value))
+                self._texts.setdefault(int(rows[entry]), {})[names[codes[entry]]] = value
         is_leaf[nested] = False
         self._take_numbers(names, rows[is_leaf], codes[is_leaf], numbers[is_leaf])
         return (
@@ -138,6 +139,8 @@ class _Reading:
         )
 
     def result(self) -> Features:
+        for row, texts in self._texts.items():
+            self.refuse(row, "value", _not_numbers(texts))
         rows, columns, values = self._entries[0]
         if len(self._entries) > 1:
             rows, columns, values = map(np.concatenate, zip(*self._entries, strict=True))
@@ -215,8 +218,16 @@ def plain_numbers(values: list[Any]) -> tuple[Floats, Ints]:
         return numbers, np.array(others, np.int64)
 
 
-def _not_a_number(name: str, value: object) -> str:
+def _not_numbers(texts: dict[str, Any]) -> str:
+    name, *others = texts
+    more = (
+        f" Nor are {listed(others, 30)}."
+        if len(others) > 1
+        else f" Nor is {listed(others)}."
+        if others
+        else ""
+    )
     return (
-        f"{quoted(name)} is {quoted(value)}, which is not a number. "
+        f"{quoted(name)} is {quoted(texts[name])}, which is not a number.{more} "
         "Fix the value, or name the feature in --categorical or --ignore."
     )

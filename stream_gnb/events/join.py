@@ -7,6 +7,7 @@ from which `restore` rebuilds the rest. A chunk is needed until the last row it 
 import math
 from collections import OrderedDict, deque
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import msgspec
 
@@ -23,7 +24,9 @@ class Waiting(msgspec.Struct, array_like=True, gc=False):
     id: str
     position: int
     time: float
-    data: bytes  # An event's features in MessagePack, or a label's whole record.
+    data: bytes  # An event's numbers as little-endian doubles, or a label's whole record.
+    names: bytes = b""  # Of those numbers, as a MessagePack array.
+    categories: tuple[Label | None, ...] = ()  # By the sorted names of the categorical features.
     weight: float = 1.0
     label: Label | None = None  # None in an event.
     prediction: Label | None = None
@@ -32,10 +35,7 @@ class Waiting(msgspec.Struct, array_like=True, gc=False):
     since: float = 0.0  # The join's clock on arrival.
     number: int = 0  # In order of arrival.
     chunk: int = -1
-
-    @property
-    def size(self) -> int:
-        return len(self.data) + len(self.id) + len(self.key or b"") + 80
+    size: int = 0  # Roughly, in bytes.
 
 
 class _Chunk(msgspec.Struct, array_like=True):
@@ -47,7 +47,9 @@ class LabelJoin:
     def __init__(self, settings: LateLabels) -> None:
         self.settings = settings
         self.clock = -math.inf
+        self.earliest_deadline = -math.inf  # `expire` has nothing to do until the clock passes this.
         self.next_chunk = 0
+        self._most_bytes = settings.max_waiting_megabytes * 2**20
         self._rows: OrderedDict[int, Waiting] = OrderedDict()
         # All rows of one id are events or all are labels. Most ids have one row, and a deque is large.
         self._by_id: dict[str, Waiting | deque[Waiting]] = {}
@@ -71,7 +73,9 @@ class LabelJoin:
             for number in chunk.removed:
                 live.pop(number, None)
             join._next_number = max([join._next_number, *(row.number + 1 for row in chunk.added)])
+        shared: dict[bytes, bytes] = {}
         for row in live.values():
+            row.names = shared.setdefault(row.names, row.names)
             join._insert(row)
         return join
 
@@ -84,29 +88,33 @@ class LabelJoin:
         oldest = next(iter(self._rows.values()), None)
         return oldest.chunk if oldest and oldest.chunk >= 0 else self.next_chunk
 
-    def expire(self, time: float) -> Iterator[Waiting]:
-        """Move the clock, and remove the rows whose wait is over."""
-        self.clock = max(self.clock, time)
-        limit = self.clock - (self.settings.wait_seconds or 0.0)
-        while self._rows and (oldest := next(iter(self._rows.values()))).since < limit:
+    def expire(self) -> Iterator[Waiting]:
+        """Remove the rows whose wait is over by the clock."""
+        wait = self.settings.wait_seconds or 0.0
+        while self._rows and (oldest := next(iter(self._rows.values()))).since + wait < self.clock:
             yield self._remove(oldest.id)
+        self.earliest_deadline = (oldest.since if self._rows else self.clock) + wait
 
     def match(self, id: str, with_label: bool) -> Waiting | None:
         """Remove and return this id's oldest label, or its oldest event."""
-        rows = self._by_id.get(id)
-        if rows is None or ((rows if type(rows) is Waiting else rows[0]).label is not None) != with_label:  # type: ignore[index]
+        rows: Any = self._by_id.get(id)
+        if rows is None or ((rows if type(rows) is Waiting else rows[0]).label is not None) != with_label:
             return None
         return self._remove(id)
 
-    def add(self, row: Waiting) -> Iterator[Waiting]:
-        """Let a row wait, and remove the rows that it pushes past a cap."""
+    def add(self, row: Waiting) -> list[Waiting]:
+        """Let a row wait. Remove and return the rows that it pushes past a cap."""
         row.since, row.number = self.clock, self._next_number
+        row.size = len(row.data) + len(row.names) + len(row.id) + len(row.key or b"") + 80
+        if row.categories:
+            row.size += len(msgspec.msgpack.encode(row.categories))
         self._next_number += 1
         self._insert(row)
         self._added.append(row)
-        settings = self.settings
-        while len(self._rows) > settings.max_waiting or self._bytes > settings.max_waiting_megabytes * 2**20:
-            yield self._remove(next(iter(self._rows.values())).id)
+        evicted = []
+        while len(self._rows) > self.settings.max_waiting or self._bytes > self._most_bytes:
+            evicted.append(self._remove(next(iter(self._rows.values())).id))
+        return evicted
 
     def take_changes(self) -> list[bytes]:
         """The journal's new chunks, which are numbered on from `next_chunk`."""
@@ -129,9 +137,11 @@ class LabelJoin:
         self._rows[row.number] = row
         self._bytes += row.size
         others = self._by_id.setdefault(row.id, row)
+        if others is row:
+            return
         if isinstance(others, deque):
             others.append(row)
-        elif others is not row:
+        else:
             self._by_id[row.id] = deque([others, row])
 
     def _remove(self, id: str) -> Waiting:

@@ -1,118 +1,123 @@
 """Takes a batch of events through the label join, and lines up the rows to predict and to learn."""
 
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
-import msgspec
 import numpy as np
 
 from stream_gnb.errors import quoted
+from stream_gnb.events import stored_rows
 from stream_gnb.events.batch import Counts, Reject
-from stream_gnb.events.decoder import Events
-from stream_gnb.events.features import FeatureReader
+from stream_gnb.events.decoder import Events, key_text
 from stream_gnb.events.join import LabelJoin, Waiting
 from stream_gnb.events.values import label_of
 from stream_gnb.model import Coded, Ints, Predictions, Refusal, Rows
 
-_pack, _unpack = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder().decode
-
-
-class _Turn(NamedTuple):
-    """A row for the model."""
-
-    features: dict[str, Any]
-    label: Any
-    weight: float
-    time: float
-    cause: int | Waiting  # The record that answers for it: one of this batch, or one that waited.
-    event: Waiting | None  # Set if the row's event waits, or did.
-    queried: bool
-
 
 class Lineup:
-    """Rows are lined up in record order, so that batch size changes nothing."""
+    """Rows are lined up in record order, so that batch size changes nothing.
+
+    A row is named by its record's index or, counting on from the last record, by its place among the lessons.
+    """
 
     def __init__(self, join: LabelJoin, events: Events) -> None:
         self.counts = Counts()
         self.rejects: list[Reject] = []
-        self._join, self._events = join, events
-        self._turns: list[_Turn] = []
+        self._join, self._events, self._count = join, events, len(events.ids)
         self._default = label_of(join.settings.default)
-        rows, count = events.rows, len(events.ids)
+        self._order: list[int] = []
+        self._unlabelled: dict[int, Waiting] = {}  # This batch's events that need their predictions kept.
+        # An event that waited, its label, and the record that answers for it.
+        self._lessons: list[tuple[Waiting, Any, int | Waiting]] = []
+        rows = events.rows
         assert rows.labels is not None and rows.times is not None
-        records = zip(
-            _flat_features(rows),
-            map([*rows.labels.values, None].__getitem__, rows.labels.codes.tolist()),
-            [1.0] * count if rows.weights is None else rows.weights.tolist(),
-            rows.times.tolist(),
-            events.observed.tolist(),
-            strict=True,
-        )
-        skipped = {*events.refused, *events.tombstones}
-        for index, (features, label, weight, time, observed) in enumerate(records):
-            if time > join.clock:
-                for row in join.expire(time):
-                    self._drop(row, expired=True)
-            if index in skipped:
-                continue
-            if observed:
-                self._take_event(index, features, label, weight, time)
-            else:
-                self._take_label(index, label, time)
+        self._labels = rows.labels.tolist()
+        self._weights = np.ones(self._count) if rows.weights is None else rows.weights
+        self._times = rows.times
+        self._walk()
 
-    def rows(self, reader: FeatureReader) -> Rows:
-        turns = self._turns
-        rows = reader.read([turn.features for turn in turns]).rows
-        rows.labels = Coded.of([turn.label for turn in turns])
-        rows.weights = np.array([turn.weight for turn in turns], np.float64)
-        rows.times = np.array([turn.time for turn in turns], np.float64)
-        rows.queried = np.array([turn.queried for turn in turns], np.bool_)
-        return rows
+    def rows(self) -> Rows:
+        events, labels = [lesson[0] for lesson in self._lessons], [lesson[1] for lesson in self._lessons]
+        rows = stored_rows.extended(self._events.rows, events)
+        rows.labels = Coded.of(self._labels + labels)
+        rows.weights = np.concatenate([self._weights, [event.weight for event in events]])
+        rows.times = np.concatenate([self._times, [event.time for event in events]])
+        rows.queried = np.arange(len(rows)) < self._count
+        return rows.take(np.array(self._order, np.int64))
 
     def records_of(self, rows: Ints) -> Ints:
         """Which records these predicted rows came from."""
-        return np.array([self._turns[row].cause for row in rows.tolist()], np.int64)
+        return np.array(self._order, np.int64)[rows]
 
     def settle(self, rows: Rows, predictions: Predictions, refused: dict[int, Refusal]) -> None:
         """Keep the predictions of the events that now wait, and score those whose label came."""
         assert rows.labels is not None
-        classes, labels = [*predictions.classes, None], rows.labels.values
-        results = zip(self._turns, predictions.best.tolist(), rows.labels.codes.tolist(), strict=True)
-        for row, (turn, best, label) in enumerate(results):
-            if row in refused:
-                self._refuse(turn.cause, refused[row])
-            elif turn.event and turn.queried:
-                turn.event.prediction = classes[best]
-            elif turn.event and turn.event.prediction is not None and label >= 0:
-                self.counts.scored += 1
-                self.counts.correct += turn.event.prediction == labels[label]
-
-    def _take_event(
-        self, index: int, features: dict[str, Any], label: Any, weight: float, time: float
-    ) -> None:
-        id = self._events.ids[index]
-        if label is not None or id is None:
-            self._turns.append(_Turn(features, label, weight, time, index, None, True))
-            return
-        event = Waiting(
-            _id_text(id), int(self._events.records.positions[index]), time, _pack(features), weight
+        predicted = dict(zip(self._order, Coded(predictions.classes, predictions.best).tolist(), strict=True))
+        for index, event in self._unlabelled.items():
+            event.prediction = predicted[index]
+        for row, refusal in refused.items():
+            name = self._order[row]
+            self._refuse(name if name < self._count else self._lessons[name - self._count][2], refusal)
+        lesson_rows, labels = (
+            np.flatnonzero(np.array(self._order) >= self._count).tolist(),
+            rows.labels.tolist(),
         )
-        self._turns.append(_Turn(features, None, weight, time, index, event, True))
-        if early := self._join.match(event.id, with_label=True):
-            self._learn(event, early.label, early)
-        else:
-            self._wait(event)
+        results = [
+            event.prediction == labels[row]
+            for (event, _, _), row in zip(self._lessons, lesson_rows, strict=True)
+            if event.prediction is not None and row not in refused
+        ]
+        self.counts.scored, self.counts.correct = len(results), sum(results)
 
-    def _take_label(self, index: int, label: Any, time: float) -> None:
-        id = self._events.ids[index]
+    def _walk(self) -> None:
+        join, events = self._join, self._events
+        skipped = {*events.refused, *events.tombstones}
+        records = zip(
+            [id if type(id) is str or id is None else str(label_of(id)) for id in events.ids],
+            np.asarray(events.records.positions).tolist(),
+            self._times.tolist(),
+            self._weights.tolist(),
+            self._labels,
+            events.observed.tolist(),
+            stored_rows.packed(events.rows),
+            strict=True,
+        )
+        for index, (id, position, time, weight, label, observed, (data, names, categories)) in enumerate(
+            records
+        ):
+            if time > join.clock:
+                join.clock = time
+                if time > join.earliest_deadline:
+                    for row in join.expire():
+                        self._drop(row, expired=True)
+            if index in skipped:
+                continue
+            if not observed:
+                self._take_label(index, id, label, time)
+                continue
+            self._order.append(index)
+            if label is None and id is not None:
+                event = self._unlabelled[index] = Waiting(id, position, time, data, names, categories, weight)
+                if early := join.match(id, with_label=True):
+                    self._learn(event, early.label, early)
+                else:
+                    self._wait(event)
+
+    def _take_label(self, index: int, id: str | None, label: Any, time: float) -> None:
+        records = self._events.records
+        if (
+            id is None and records.keys is not None
+        ):  # Another system's labels may not have the id at the same path.
+            id = key_text(records.keys[index])
         if id is None:
-            self._refuse(index, Refusal("id", "The label has no id by which to find its event. Check --id."))
-        elif event := self._join.match(_id_text(id), with_label=False):
+            self._refuse(index, Refusal("id", "The label has no id or key to find its event by. Check --id."))
+        elif event := self._join.match(id, with_label=False):
             self._learn(event, label, index)
         else:
-            position, _, _, key, value, from_label_topic = self._events.records.reject(index, Refusal("", ""))
+            position, _, _, key, value, from_label_topic = records.reject(index, Refusal("", ""))
             self._wait(
-                Waiting(_id_text(id), position, time, value or b"", 1.0, label, None, key, from_label_topic)
+                Waiting(
+                    id, position, time, value or b"", label=label, key=key, from_label_topic=from_label_topic
+                )
             )
 
     def _wait(self, row: Waiting) -> None:
@@ -121,7 +126,8 @@ class Lineup:
             self._drop(evicted, expired=False)
 
     def _learn(self, event: Waiting, label: Any, cause: int | Waiting) -> None:
-        self._turns.append(_Turn(_unpack(event.data), label, event.weight, event.time, cause, event, False))
+        self._order.append(self._count + len(self._lessons))
+        self._lessons.append((event, label, cause))
 
     def _drop(self, row: Waiting, expired: bool) -> None:
         if row.label is not None:
@@ -144,24 +150,3 @@ class Lineup:
         else:
             value = None if cause.label is None else cause.data
             self.rejects.append(Reject(cause.position, *refusal, cause.key, value, cause.from_label_topic))
-
-
-def _id_text(id: Any) -> str:
-    return id if type(id) is str else str(label_of(id))
-
-
-def _flat_features(rows: Rows) -> Iterator[dict[str, Any]]:
-    """Each row's features by name: only what the model uses is stored."""
-    assert rows.starts is not None and rows.columns is not None
-    names, values = list(map(rows.names.__getitem__, rows.columns.tolist())), rows.values.tolist()
-    categories = [(name, column.values, column.codes.tolist()) for name, column in rows.categories.items()]
-    starts = rows.starts.tolist()
-    for row in range(len(rows)):
-        start, stop = starts[row], starts[row + 1]
-        features: dict[Any, Any] = (
-            dict(zip(names[start:stop], values[start:stop], strict=True)) if stop > start else {}
-        )
-        for name, known, codes in categories:
-            if codes[row] >= 0:
-                features[name] = known[codes[row]]
-        yield features

@@ -67,7 +67,7 @@ class Processor:
             sources, rejects = predicted, []
         else:
             lineup = self._line_up(events, join)
-            rows = self._canonical(lineup.rows(self._decoder.features))
+            rows = self._canonical(lineup.rows())
             predictions, refused, predicted, counts = self._run(rows, {}, shard)
             lineup.settle(rows, predictions, refused)
             sources, rejects, counts = lineup.records_of(predicted), lineup.rejects, counts + lineup.counts

@@ -1,6 +1,7 @@
 """How text from a file or a topic reads as a number, a time, a label or a category's value."""
 
 import re
+import unicodedata
 from collections.abc import Collection
 from datetime import UTC, datetime
 from math import inf, nan
@@ -15,7 +16,7 @@ _INTEGER = re.compile(r"(0|-?[1-9][0-9]{0,17})(?:\.0*)?")
 def label_of(value: Any) -> Any:
     """The one form of a label that is spelt in several: 1.0 and "1" are 1, and "007" stays text."""
     if isinstance(value, str):
-        text = value.strip()
+        text = unicodedata.normalize("NFC", value.strip())
         integer = _INTEGER.fullmatch(text)
         return int(integer[1]) if integer else _BOOLEANS.get(text.lower(), text)
     if isinstance(value, float) and value.is_integer() and abs(value) < 1e18:

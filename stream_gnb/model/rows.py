@@ -37,6 +37,10 @@ class Coded(NamedTuple):
             return np.require(self.codes, np.int64, ["C", "A"])
         return np.array([*table, -1], np.int64).take(self.codes)
 
+    def tolist(self) -> list[Any]:
+        """Each row's value; None where it is missing."""
+        return list(map([*self.values, None].__getitem__, self.codes.tolist()))
+
     def among(self, codes: Iterable[int]) -> Bools:
         """Which rows have one of these codes."""
         picked = np.zeros(len(self.values) + 1, np.bool_)

@@ -47,9 +47,9 @@ def check_names(model: Accumulator, rows: Rows) -> bool:
         _has_value(rows, j) for j, name in enumerate(names) if name in model.features
     ):
         return True
-    if any(_has_value(rows, j) for j in range(len(names))):
+    if given := [name for j, name in enumerate(names) if _has_value(rows, j)]:
         raise InvalidObservation(
-            f"The data has no value for any feature that the model knows. The data has {listed(names)}; "
+            f"The data has no value for any feature that the model knows. The data has {listed(given)}; "
             f"the model has {listed(model.features)}. Rename the features, or use another model."
         )
     return False

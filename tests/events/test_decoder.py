@@ -102,6 +102,10 @@ def test_text_is_a_category_or_a_reject_that_names_the_option(decode):
     assert "--categorical" in decode(record).reason
 
 
+def test_a_reject_names_every_field_that_is_text(decode):
+    assert 'Nor are "b", "c.d".' in decode({"a": "x", "b": "y", "c": {"d": "z"}}).reason
+
+
 def nested(depth):
     return b'{"a":' * depth + b"1" + b"}" * depth
 

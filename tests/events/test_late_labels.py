@@ -86,6 +86,12 @@ def test_a_record_of_the_label_topic_gives_only_its_label():
     assert (model.features, model.class_counts, outcome.rejects) == (["u"], {"a": 1}, [])
 
 
+def test_a_label_with_no_id_is_found_by_its_key():
+    model, join = StreamingGNB(), LabelJoin(LateLabels(wait_seconds=9))
+    Processor(model).process_records(records([event("p1"), {"label": "a"}], keys=[b"p1", b"p1"]), join=join)
+    assert model.class_counts == {"a": 1}
+
+
 def shuffled_stream(rows=600):
     rng, (X, y), timed = random.Random(1), stream(rows=rows, features=2), []
     for i in range(rows):

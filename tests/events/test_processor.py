@@ -91,6 +91,7 @@ def test_a_lone_label_is_a_reject_that_names_the_option():
         ("-2.00", -2),
         (" True", True),
         ("007", "007"),
+        ("e\u0301", "\xe9"),
         ("1.10", "1.10"),
         (2.5, 2.5),
         ("1" * 30, "1" * 30),

@@ -44,6 +44,13 @@ def test_it_is_safe_when_labels_are_late_or_stop(make, labels):
     )
 
 
+def test_it_still_gains_when_labels_are_late_from_the_first_row():
+    random = np.random.default_rng(2)
+    y, swapped = random.integers(2, size=6000), np.arange(6000) // 1500 % 2
+    X = random.normal(3 * (y ^ swapped))[:, None]
+    assert error(StreamingGNB(adaptive=True), X, y, delay=100) < 0.6 * error(StreamingGNB(), X, y, delay=100)
+
+
 def test_asking_twice_about_a_row_changes_nothing():
     X, y = drifting(300)
     once, twice = StreamingGNB(adaptive=True), StreamingGNB(adaptive=True)

@@ -61,6 +61,10 @@ def row_key(state: State, cells: Floats, work: Work, inputs: Inputs, i: int, wid
     for feature in range(inputs.codes.shape[1]):
         slot = inputs.codes[i, feature]
         key += _mix_bits(slot, -1) if slot >= 0 and state.tallies[-1, slot] else 0
+    if not key:  # Nothing in the row is known yet, so its values have no columns to be salted with.
+        for entry in range(inputs.starts[i], inputs.starts[i + 1]) if sparse else range(width):
+            x = inputs.values[entry] if sparse else work.features[at.ROW, entry]
+            key += _mix_bits(int(np.float64(x).view(np.int64)), 1) if x == x else 0
     return float(key & (2**52 - 1))
 
 
@@ -80,7 +84,8 @@ def _overdue(scalars: Floats, waiting: float) -> bool:
 def _count_prediction(state: State, key: float) -> int:
     """Return the place in the ring where this prediction is kept, or -1. The ring spans the backlog."""
     scalars, samples = state.scalars, state.samples
-    if key == scalars[at.LAST_KEY]:  # The same row again, as from predict_one and predict_proba_one.
+    # The same row again, as from predict_one and predict_proba_one. Key 0 tells no rows apart.
+    if key and key == scalars[at.LAST_KEY]:
         return -1
     scalars[at.LAST_KEY] = key
     scalars[at.PREDICTED] += 1.0
