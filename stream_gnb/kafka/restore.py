@@ -1,11 +1,12 @@
 """From an assignment to tasks that go on exactly where the last commit ended."""
 
 import logging
+from functools import partial
 from typing import NamedTuple
 
 import msgspec
 
-from stream_gnb.kafka.clients.port import Admin, Consumer, Partition, Topic
+from stream_gnb.kafka.clients.port import Admin, Assignment, Consumer, Partition, Topic
 from stream_gnb.kafka.inbox import Side
 from stream_gnb.kafka.job import Job
 from stream_gnb.kafka.resume import Extent, resume, settle
@@ -16,6 +17,10 @@ from stream_gnb.kafka.topics import input_topics
 from stream_gnb.kafka.waiting import Waiter
 
 log = logging.getLogger(__name__)
+
+
+class TryAgain(Exception):
+    """The group is rebalancing, or another worker has yet to write the manifest."""
 
 
 class Restored(NamedTuple):
@@ -31,26 +36,33 @@ class Restorer(NamedTuple):
     store: Store
     waiter: Waiter
 
-    def restore(self, partitions: frozenset[Partition]) -> Restored | None:
-        """None while another worker has yet to write the manifest."""
-        owned = sorted({partition.number for partition in partitions})
+    def restore(self, assignment: Assignment) -> Restored:
+        owned = sorted({partition.number for partition in assignment.partitions})
+        stay_in_group = partial(self._stay_in_group, assignment)
 
         # 1. Ask for the group's offsets. This waits for a last owner who sent offsets but has not
         #    committed. One who has not sent them yet is fenced, and never will commit.
-        extents = self._extents(partitions)
+        extents = self._extents(assignment.partitions)
 
         # 2. Only then read the state, up to all that is written by now.
-        self.store.load(owned)
+        self.store.load(owned, meanwhile=stay_in_group)
         manifest = self._manifest(may_write=0 in owned)
-        if manifest is None:
-            return None
-
-        # 3. Rebuild each partition from its snapshot, and read on from the snapshot's offsets.
         snapshots = self.store.snapshots()
         self._check_joins(snapshots)
-        tasks = [self._task(number, manifest, snapshots.get(number), extents, len(owned)) for number in owned]
+
+        # 3. Rebuild each partition from its snapshot, and read on from the snapshot's offsets.
+        tasks = []
+        for number in owned:
+            tasks.append(self._task(number, manifest, snapshots.get(number), extents, len(owned)))
+            stay_in_group()
         self.consumer.read_from({p: offset for task in tasks for p, offset in task.offsets.items()})
         return Restored(manifest, tasks)
+
+    def _stay_in_group(self, assignment: Assignment) -> None:
+        """Or a restore that outlasts the poll interval would be fenced, and start again, for ever."""
+        self.consumer.poll(1, 0)
+        if self.consumer.assignment is not assignment:
+            raise TryAgain
 
     def _extents(self, partitions: frozenset[Partition]) -> dict[Partition, Extent]:
         if not partitions:
@@ -61,7 +73,7 @@ class Restorer(NamedTuple):
         end = retry("the input's offsets", lambda: self.admin.offsets(partitions, "written"))
         return {p: Extent(p, self.topics[p.topic].id, first[p], end[p], committed.get(p)) for p in partitions}
 
-    def _manifest(self, *, may_write: bool) -> Manifest | None:
+    def _manifest(self, *, may_write: bool) -> Manifest:
         """The manifest to work under. Only the owner of partition 0 writes one, which settles any race."""
         job, store = self.job, self.store
         found = store.manifest()
@@ -72,10 +84,14 @@ class Restorer(NamedTuple):
         if not self._has_accepted():
             store.load_all_snapshots()
         if store.manifest() is not found:
-            return None  # It was written just now, so look again.
+            raise TryAgain  # It was written just now.
         if not self._has_accepted():
             # Nothing was learned, so any setting may change, and rejected records get another chance.
-            return job.manifest(found, store.partitions) if may_write else None
+            if not may_write:
+                raise TryAgain
+            if found:
+                log.info("The settings changed before any record was accepted, so the group starts over.")
+            return job.manifest(found, store.partitions)
         if found is None:
             raise corrupt(MANIFEST, "is missing")
         job.check_model(found)
@@ -121,9 +137,6 @@ class Restorer(NamedTuple):
             cursor = resume(cursor, extent, settings.resume_from)
             if starts_over:
                 cursor = Cursor(cursor.topic_id, cursor.first, max(cursor.first, extent.first))
-                log.info(
-                    "New settings and nothing accepted: %s goes back to %d", extent.partition, cursor.next
-                )
             sides.append(Side(extent.partition, cursor, extent.end))
         if snapshot and starts_over:
             snapshot = msgspec.structs.replace(snapshot, rejected=0, journal=None)

@@ -9,7 +9,9 @@ Rules of this file:
 import logging
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 
+from stream_gnb.errors import quoted
 from stream_gnb.events import Counts
 from stream_gnb.kafka import pacing
 from stream_gnb.kafka.clients import Clients
@@ -19,7 +21,7 @@ from stream_gnb.kafka.inbox import Side
 from stream_gnb.kafka.job import Job
 from stream_gnb.kafka.learner import Learner
 from stream_gnb.kafka.metrics import Monitor
-from stream_gnb.kafka.restore import Restorer
+from stream_gnb.kafka.restore import Restorer, TryAgain
 from stream_gnb.kafka.store import Store
 from stream_gnb.kafka.task import Task
 from stream_gnb.kafka.topics import input_topics, prepare_topics
@@ -40,6 +42,8 @@ class Session:
         self._job, self._waiter, self._monitor = job, waiter, monitor
         self._admin = clients.admin
         self._topics = prepare_topics(clients.admin, settings, waiter)
+        inputs, output = " and ".join(input_topics(settings)), settings.output_topic
+        log.info("Group %s on %s: from %s to %s", quoted(settings.group_id), settings.servers, inputs, output)
         state_topic = settings.state_topic_name
         self._store = Store(clients, state_topic, self._topics[state_topic].partitions, waiter)
         self._consumer = clients.consumer(in_group=True)
@@ -105,16 +109,15 @@ class Session:
         settings = self._settings
         patience = max(settings.outage_timeout_seconds, 3 * settings.session_timeout_ms / 1000)
         for _ in self._waiter.attempts("the group to settle on an assignment and its settings", patience):
-            if self._consumer.assignment and self._take_over(self._consumer.assignment):
-                return
+            if self._consumer.assignment:
+                with suppress(TryAgain):
+                    return self._take_over(self._consumer.assignment)
             # Only poll meanwhile: kafka-python discards a join that ends between two polls.
             self._consumer.poll(1, 0.2)
 
-    def _take_over(self, assignment: Assignment) -> bool:
+    def _take_over(self, assignment: Assignment) -> None:
         start = time.monotonic()
-        restored = self._restorer.restore(assignment.partitions)
-        if restored is None:
-            return False
+        restored = self._restorer.restore(assignment)
         self._assignment, self._paused = assignment, set()
         self.learner = Learner(self._job, self._store, restored)
         log.info("Restored partitions %s in %.2f s", list(self.learner.tasks), time.monotonic() - start)
@@ -122,7 +125,6 @@ class Session:
         self._commit_all(self._tasks, self._store.manifest_records(restored.manifest))
         self._survey()
         self._active_at = time.monotonic()
-        return True
 
     def _process(self, fetched: Sequence[Fetched]) -> None:
         tasks = self.learner.tasks

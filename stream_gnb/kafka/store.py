@@ -1,7 +1,7 @@
 """Read the state topic: to its end for a restore, and then bit by bit to follow the other workers."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 from stream_gnb.kafka import state
@@ -26,12 +26,12 @@ class Store:
         self._common = Partition(topic, COMMON_PARTITION)
         self._forget(owned=())
 
-    def load(self, owned: Collection[int]) -> None:
+    def load(self, owned: Collection[int], meanwhile: Callable[[], None]) -> None:
         """Read afresh the manifest, the shared snapshots, and all that belongs to the `owned` partitions."""
         self._forget(owned)
-        self._read_to_end([COMMON_PARTITION])
+        self._read_to_end([COMMON_PARTITION], meanwhile)
         if manifest := self.manifest():
-            self._read_to_end({state.home(number, manifest.state_partitions) for number in owned})
+            self._read_to_end({state.home(number, manifest.state_partitions) for number in owned}, meanwhile)
         elif self._has_foreign_records:
             raise Refusal(f'"{self.topic}" holds records that are not our state. Name another state_topic.')
 
@@ -76,7 +76,7 @@ class Store:
         self._positions: dict[Partition, int] = {}
         self._has_foreign_records = False
 
-    def _read_to_end(self, numbers: Iterable[int]) -> None:
+    def _read_to_end(self, numbers: Iterable[int], meanwhile: Callable[[], None] = lambda: None) -> None:
         partitions = {Partition(self.topic, number) for number in numbers} | {self._common}
         what = f'the offsets of "{self.topic}"'
         # Not the stable end: a zombie's open transaction can hold that below a newer, committed snapshot.
@@ -87,6 +87,7 @@ class Store:
         self._consumer.read_from({partition: self._positions[partition] for partition in partitions})
         for fetched in self._waiter.read_until(self._consumer, self._positions, ends):
             self._add(fetched)
+            meanwhile()
         if len(partitions) > 1:
             self._consumer.read_from({self._common: self._positions[self._common]})
 

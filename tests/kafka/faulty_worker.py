@@ -81,6 +81,12 @@ def work_between_polls(fault):
     Store.follow = lambda store: (time.sleep(fault.seconds), follow(store))
 
 
+def restore_slowly(fault):
+    """Each partition takes a while to rebuild, as it does with a million waiting rows."""
+    take_journal = Store.take_journal
+    Store.take_journal = lambda store, number: (time.sleep(fault.seconds), take_journal(store, number))[1]
+
+
 def inject(client, fault):
     module = import_module(f"stream_gnb.kafka.clients.{client.replace('-', '_')}")
     state = {"busy": False, "delivered": 0, "seen": 0}
@@ -97,8 +103,8 @@ def inject(client, fault):
     def after(owner, name, callback):
         original = getattr(owner, name)
 
-        def wrapped(self, *arguments):
-            result = original(self, *arguments)
+        def wrapped(self, *arguments, **keywords):
+            result = original(self, *arguments, **keywords)
             callback(self, result)
             return result
 

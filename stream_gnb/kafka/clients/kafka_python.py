@@ -32,6 +32,18 @@ def _options(settings: KafkaSettings, role: Role, **defaults: object) -> dict[st
 class Admin:
     def __init__(self, settings: KafkaSettings) -> None:
         self._admin = connect(kafka.KafkaAdminClient, _options(settings, "admin"))
+        # Only the first request goes to bootstrap_servers. See that the advertised addresses answer too.
+        deadline = time.monotonic() + settings.connect_timeout_seconds
+        while True:
+            try:
+                self.describe([])
+                return
+            except ClientError as error:
+                if time.monotonic() > deadline:
+                    brokers = ", ".join(f"{b.host}:{b.port}" for b in self._admin._manager.cluster.brokers())
+                    self.close()
+                    raise ClientError(f"it advertises {brokers}, which gave {error}") from error
+                time.sleep(0.1)
 
     def describe(self, names: Collection[str]) -> dict[str, port.Topic]:
         found = {}

@@ -49,6 +49,19 @@ def test_an_unreachable_broker_is_one_clear_error(client):
             Worker(settings).run()
 
 
+def test_a_broker_that_advertises_an_address_out_of_reach_is_one_clear_error(start_broker):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{unused.getsockname()[1]}"
+        servers = start_broker(
+            properties={"advertised.listeners": f"PLAINTEXT://{address}"}
+        ).bootstrap_servers
+        for client in CLIENTS:
+            settings = KafkaSettings(bootstrap_servers=servers, client=client, connect_timeout_seconds=4)
+            with pytest.raises(BrokerUnavailable, match=f"^Cannot reach Kafka at {servers} .*{address}"):
+                Worker(settings).run()
+
+
 @pytest.mark.parametrize("client", CLIENTS)
 def test_nothing_is_learned_while_only_the_output_topic_refuses_writes(new_group, client):
     group = new_group(client=client)

@@ -1,5 +1,6 @@
 """Workers that die, freeze, stall, come and go. Most of it is waiting, so cases run side by side."""
 
+import re
 import signal
 import time
 
@@ -75,6 +76,15 @@ def test_a_worker_that_stalls_past_the_poll_interval_is_fenced_though_it_sent_he
     group.feed(200)
     group.assert_exactly_once()
     assert "group metadata mismatch" in stalled.log
+
+
+@on_both_clients
+def test_a_restore_may_take_longer_than_the_poll_interval(new_group, client):
+    group = new_group(client=client, partitions=4, max_poll_interval_ms=6000)
+    group.feed(100)
+    worker = group.start(Fault("start", "restore_slowly", nth=1, seconds=2))
+    group.assert_exactly_once()
+    assert float(re.search(r"Restored .* in (\S+) s", worker.log)[1]) > 6
 
 
 def test_restore_waits_for_an_open_transaction_below_the_last_snapshot(new_group):
