@@ -67,7 +67,10 @@ def _compare(options: dict[str, Any], delay: int) -> "Comparison":
         comparison = Comparison(reader.name, reader.plan.categorical, delay, load_settings(options).events)
         rejects, task = RejectLog(reader.name), progress.add_task("Comparing", total=None)
         for rejected in comparison.run(reader):
-            rejects.report(rejected)
+            if rejected:
+                progress.stop()  # click writes past the bar, and would garble it.
+                rejects.report(rejected)
+                progress.start()
             progress.update(task, completed=comparison.rows_labelled)
     return comparison
 

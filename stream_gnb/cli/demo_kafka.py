@@ -8,10 +8,11 @@ from collections.abc import Iterable
 
 from stream_gnb.errors import StreamGNBError
 from stream_gnb.evaluation.race import Advance, Finish, Samples
-from stream_gnb.events import Counts, Reject
+from stream_gnb.events import Counts, Processor, Records, Reject
 from stream_gnb.kafka import KafkaSettings, Worker, publish, read_topic
 from stream_gnb.kafka.broker import LocalBroker
 from stream_gnb.kafka.metrics import Monitor
+from stream_gnb.model import StreamingGNB
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +40,8 @@ def race_on_kafka(samples: Samples, advance: Advance) -> Finish:
         sent = publish(settings, settings.input_topic, [records], partitions=1)
         log.info('Sent %s events to "%s" on %s.', f"{sent:,}", settings.input_topic, settings.servers)
 
+        # Compiling is not timed.
+        Processor(StreamingGNB()).process_records(Records([value for _, value in records[:9]], range(9)))
         watcher, started = _Watcher(advance), time.perf_counter()
         Worker(settings, monitor=watcher).run()
 

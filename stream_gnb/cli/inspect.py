@@ -42,6 +42,9 @@ def command(model: str, top: int, as_json: bool) -> None:
         return
     settings = msgspec.structs.asdict(description.settings)
     click.echo("Settings: " + ", ".join(f"{name}={quoted(value)}" for name, value in settings.items()))
+    if description.clock:
+        unit = "rows" if description.clock == "rows" else "units of time (seconds, from a file or Kafka)"
+        click.echo(f"The half-life is in {unit}. Counts are what is left after forgetting.")
     if description.settings.adaptive:
         click.echo("The figures are those of the long memory, which holds every row.")
     if total := sum(c.count for c in description.classes):

@@ -29,8 +29,13 @@ def command(models: tuple[Path, ...], output: str) -> None:
             raise IncompatibleModels(f"{other} is given twice, so its rows would count twice. Name it once.")
     merged = StreamingGNB.load(models[0])
     for path in models[1:]:
+        model = StreamingGNB.load(path)
+        if merged.features and model.features and set(merged.features).isdisjoint(model.features):
+            click.echo(
+                f"Warning: {path} shares no feature with the models before it. Check its names.", err=True
+            )
         try:
-            merged = merged.merge(StreamingGNB.load(path))
+            merged = merged.merge(model)
         except IncompatibleModels as error:
             raise IncompatibleModels(f"{models[0]} and {path}: {error}") from None
     merged.save(output)

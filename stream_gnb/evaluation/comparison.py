@@ -1,8 +1,9 @@
 """Test-then-train: every model gets the same rows, through the same calls, and is scored on the same ones."""
 
+import copy
 import time
 from collections import deque
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from operator import attrgetter
 from typing import Any
 
@@ -19,6 +20,7 @@ from stream_gnb.events import Batch, EventMapping, Reject
 from stream_gnb.model import Feature, StreamingGNB
 
 BASELINES = ("majority", "last_label")
+REHEARSAL = 50  # Rows.
 
 
 class Score(msgspec.Struct, frozen=True):
@@ -35,7 +37,7 @@ class _Contender:
         self.seconds = 0.0
         self._model, self._view = model, attrgetter(sees)
 
-    def play(self, questions: list[Sample], lessons: list[Sample | None]) -> list[dict[Any, float]]:
+    def play(self, questions: list[Sample], lessons: Sequence[Sample | None]) -> list[dict[Any, float]]:
         """Answer each question, then learn the lesson that is due with it."""
         predict, learn, view = self._model.predict_proba_one, self._model.learn_one, self._view
         turns = [
@@ -93,7 +95,8 @@ class Comparison:
                 labelled = [sample for sample in samples if sample.label is not None]
                 self.rows_unlabelled += len(samples) - len(labelled)
                 self.rows_rejected += len(rejects)
-                self._play(labelled)
+                if labelled:
+                    self._play(labelled)
                 yield rejects
         if not self.rows_scored:
             advice = "Lower --delay." if self.rows_labelled > 1 else "Check the file, and --label."
@@ -126,6 +129,9 @@ class Comparison:
         labels = [sample.label for sample in samples[unscored:]]
         self.rows_labelled += len(samples)
         for name, contender in self._contenders.items():
+            if not contender.seconds:
+                # Kernels compile or load on first use. A rehearsal by a copy keeps that out of the timing.
+                copy.deepcopy(contender).play(samples[:REHEARSAL], samples[:REHEARSAL])
             answers = contender.play(samples, lessons)[unscored:]
             if answers:
                 self._record(self.scorecards[name], labels, answers)

@@ -35,6 +35,7 @@ class Feature(msgspec.Struct):
 
 class Description(msgspec.Struct):
     settings: ModelSettings
+    clock: str | None  # What a half-life counts: "rows" or "time".
     classes: list[ClassCount]
     features: list[Feature]  # Best separation first.
 
@@ -45,6 +46,7 @@ def describe(model: StreamingGNB) -> Description:
     ]
     return Description(
         model.settings,
+        model.clock,
         [ClassCount(label, count) for label, count in model.class_counts.items()],
         sorted(features, key=lambda feature: -feature.separation),
     )

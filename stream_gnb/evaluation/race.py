@@ -24,7 +24,7 @@ Racer = Callable[[Samples, Advance], Finish]
 
 def race_ours(samples: Samples, advance: Advance, adaptive: bool) -> Finish:
     """Batches through the `Processor`, as in `run` and `serve`."""
-    Processor(StreamingGNB()).process(_batch(samples[:1]))  # Loading the kernels is not timed.
+    Processor(StreamingGNB(adaptive=adaptive)).process(_batch(samples[:9]))  # Compiling is not timed.
     processor, counts, seconds = Processor(StreamingGNB(adaptive=adaptive)), Counts(), 0.0
     for batch in map(_batch, _stretches(samples, 10_000)):
         started = time.perf_counter()

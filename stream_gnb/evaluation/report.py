@@ -24,13 +24,13 @@ except ImportError:
 
 MOST_CLASSES = 50
 WINDOWS = 25
-# Okabe and Ito's colours, which colour-blind readers can tell apart.
+# Okabe and Ito's colours, for colour-blind readers. Widths differ, so that equal lines all show.
 LINES: dict[str, dict[str, Any]] = {
-    "default": {"color": "#0072b2"},
-    "adaptive": {"color": "#009e73"},
-    "river": {"color": "#d55e00"},
-    "majority": {"color": "#777777", "linestyle": ":"},
-    "last_label": {"color": "#777777", "linestyle": "--"},
+    "default": {"color": "#0072b2", "linewidth": 2.8},
+    "adaptive": {"color": "#009e73", "linewidth": 1.7},
+    "river": {"color": "#e69f00", "linewidth": 1.0},
+    "majority": {"color": "#777777", "linewidth": 1.0, "linestyle": ":", "zorder": 1},
+    "last_label": {"color": "#777777", "linewidth": 1.0, "linestyle": "--", "zorder": 1},
 }
 
 
@@ -60,8 +60,7 @@ def _rolling_accuracy(scorecards: dict[str, Scorecard]) -> Figure:
     axes = figure.subplots()
     for name, card in scorecards.items():
         rows, accuracy = card.timeline.rolling_accuracy(WINDOWS)
-        width, layer = (1.0, 1) if name in BASELINES else (1.6, 2)
-        axes.plot(rows, accuracy, label=TITLES[name], linewidth=width, zorder=layer, **LINES[name])
+        axes.plot(rows, accuracy, label=TITLES[name], **LINES[name])
     axes.set(xlabel="Rows scored", ylabel="Accuracy")
     axes.xaxis.set_major_formatter("{x:,.0f}")
     axes.yaxis.set_major_formatter(PercentFormatter(1))
@@ -75,8 +74,10 @@ def _calibration(scorecards: dict[str, Scorecard]) -> Figure:
     for axes, (name, card) in zip(panels, scorecards.items(), strict=True):
         rows, confidence, accuracy = card.calibration()
         axes.plot([0, 1], [0, 1], color="#777777", linestyle="--", linewidth=1)
-        axes.plot(confidence, accuracy, linewidth=1, **LINES[name])
-        axes.scatter(confidence, accuracy, 8 + 300 * rows / rows.sum(), clip_on=False, **LINES[name])
+        axes.plot(confidence, accuracy, linewidth=1, color=LINES[name]["color"])
+        axes.scatter(
+            confidence, accuracy, 8 + 300 * rows / rows.sum(), color=LINES[name]["color"], clip_on=False
+        )
         axes.set(title=TITLES[name], xlabel="Probability of the predicted class")
         axes.xaxis.set_major_formatter(PercentFormatter(1))
     panels[0].set(ylabel="Accuracy")

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stream_gnb.events import Batch, EventMapping, MappingCheck, Processor, Reject
-from stream_gnb.model import Coded, Feature, Rows, StreamingGNB
+from stream_gnb.model import Feature, Rows, StreamingGNB
 
 PIECE = 512  # Rows. Dicts are large, so a batch never becomes dicts all at once.
 
@@ -27,14 +27,12 @@ class Sieve:
     def __init__(self, categorical: Collection[Feature], mapping: EventMapping | None) -> None:
         # This model is never judged. It learns in order to enforce the limits on classes and features.
         self._processor = Processor(StreamingGNB(categorical=categorical), mapping)
-        self._mapping_check = MappingCheck()
+        self._mapping_check = MappingCheck(place="line")
 
     def sift(self, batch: Batch) -> Iterator[tuple[list[Sample], list[Reject]]]:
         # River's model takes neither weights nor times.
         batch = replace(batch, rows=replace(batch.rows, weights=None, times=None))
-        for start in range(0, max(len(batch.rows), 1), PIECE):
-            piece = batch.take(np.arange(start, min(start + PIECE, len(batch.rows))))
-            piece = self._processor.screen(replace(piece, rejects=[]) if start else piece)
+        for piece in map(self._processor.screen, batch.parts(PIECE)):
             outcome = self._processor.process(piece)
             self._mapping_check.observe(outcome)
             accepted = np.flatnonzero(np.isin(piece.positions, outcome.positions))
@@ -51,11 +49,7 @@ def samples_of(rows: Rows) -> list[Sample]:
     ]
     features = list(map(dict, numbers)) if rows.categories else numbers
     for name, column in rows.categories.items():
-        for row, value in zip(features, _decoded(column), strict=True):
+        for row, value in zip(features, column.tolist(), strict=True):
             if value is not None:
                 row[name] = value
-    return list(map(Sample, features, numbers, _decoded(rows.labels) if rows.labels else [None] * len(rows)))
-
-
-def _decoded(column: Coded) -> list[Any]:
-    return [column.values[code] if code >= 0 else None for code in column.codes.tolist()]
+    return list(map(Sample, features, numbers, rows.labels.tolist() if rows.labels else [None] * len(rows)))

@@ -25,7 +25,7 @@ def cells(score: Score) -> list[str]:
         f"{score.accuracy:.2%}",
         f"{score.balanced_accuracy:.2%}",
         f"{score.log_loss:.3f}",
-        f"{score.rows_per_second:,.0f}",
+        _short(score.rows_per_second),
         _verdict(score),
     ]
 
@@ -43,6 +43,12 @@ def notes(comparison: Comparison) -> list[str]:
     if comparison.rows_rejected:
         lines.append(f"Left out for every model, as bad: {comparison.rows_rejected:,} rows.")
     return lines
+
+
+def _short(number: float) -> str:
+    rounded = float(f"{number:.3g}")
+    scale, unit = (1e6, "M") if rounded >= 1e6 else (1e3, "k") if rounded >= 1e3 else (1, "")
+    return f"{rounded / scale:g}{unit}"
 
 
 def _verdict(score: Score) -> str:

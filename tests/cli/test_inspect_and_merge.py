@@ -70,7 +70,12 @@ def test_inspect_keeps_markup_and_escapes_as_text():
 
 
 @pytest.mark.parametrize(
-    ("rows", "settings", "said"), [([], {}, "learned nothing"), (ROWS, {"adaptive": True}, "long memory")]
+    ("rows", "settings", "said"),
+    [
+        ([], {}, "learned nothing"),
+        (ROWS, {"adaptive": True}, "long memory"),
+        (ROWS, {"half_life": 9}, "in rows"),
+    ],
 )
 def test_inspect_says_what_the_figures_cover(rows, settings, said):
     saved("a.gnb", rows, **settings)
@@ -111,3 +116,12 @@ def test_a_merge_that_would_not_be_exact_is_refused_and_writes_nothing(ours, the
     assert result.exit_code == 1
     assert reason in result.stderr
     assert not Path("all.gnb").exists()
+
+
+def test_merging_models_of_different_features_warns():
+    saved("a.gnb")
+    saved("b.gnb", [({"AMOUNT": 1.0}, "ok")])
+    saved("c.gnb", [({"amount": 1.0}, "ok")])
+
+    assert "b.gnb shares no feature" in cli("merge a.gnb b.gnb --output all.gnb").stderr
+    assert "shares no feature" not in cli("merge a.gnb c.gnb --output all.gnb").stderr
