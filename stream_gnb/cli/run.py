@@ -1,5 +1,7 @@
 """`stream-gnb run`"""
 
+import atexit
+import gc
 import os
 import stat
 import sys
@@ -50,6 +52,7 @@ def command(model_path: Path | None, learn: bool, output: str, **options: Any) -
     from stream_gnb.files import predict_batch, prediction_lines
     from stream_gnb.kafka.logs import logging_to_stderr
 
+    atexit.register(gc.freeze)  # Python would spend a tenth of a second collecting numba's objects.
     settings = load_settings(options)
     _protect_inputs(output, options["file"], model_path, options["config"])
     model_file = ModelFile(model_path, settings, learn)

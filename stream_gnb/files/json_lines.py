@@ -45,18 +45,19 @@ def read_json_lines(
     )
     cells, guesses = _guesses(documents, mapping)
     paths = list(guesses)
-    if are_events:
-        guesses = {}
-    names = dict(zip(guesses, respelled(list(guesses), saved.roles if saved else ()), strict=True))
-    guesses = {names[path]: role for path, role in guesses.items()}
+    root = f"{mapping.features or 'features'}." if are_events else ""
+    spelt = list(dict.fromkeys(path.removeprefix(root) for path in paths))
+    names = dict(zip(spelt, respelled(spelt, saved.roles if saved else ()), strict=True))
+    present = {*paths, *names.values()}
+    guesses = {} if are_events else {names[path]: role for path, role in guesses.items()}
     for name, role in saved.roles.items() if saved else ():
-        if role not in SINGLE_ROLES or name in paths:
+        if role not in SINGLE_ROLES or name in present:
             guesses.setdefault(name, role)
     plan = make_plan(guesses, mapping, options, saved, complete=False)
 
     label = plan.column(Role.LABEL)
     expects_label = not are_events or mapping.label != EventMapping().label
-    if whole_sample and documents and expects_label and label and label not in {*paths, *names.values()}:
+    if whole_sample and documents and expects_label and label and label not in present:
         raise UnreadableFile(
             f"No record of the first {len(documents):,} has {quoted(label)}. "
             f"Pass --label with one of these: {listed(paths, 50)}."

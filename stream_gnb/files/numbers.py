@@ -57,10 +57,11 @@ def without_symbols(text: pl.Expr) -> pl.Expr:
     return text.str.replace(rf"^([+-]?){_SYMBOL}\s*|\s*{_SYMBOL}$", "$1")
 
 
-def looks_numeric(text: pl.Expr) -> pl.Expr:
+def looks_numeric(text: pl.Series) -> pl.Series:
     """Whether the text is a number in any style."""
-    bare = without_symbols(text)
-    return pl.coalesce(POINT.read_rare(bare), COMMA.read_rare(bare)).is_not_null()
+    cell = pl.col(text.name)
+    bare = text.to_frame().select(without_symbols(cell))
+    return bare.select(pl.coalesce(POINT.read_rare(cell), COMMA.read_rare(cell))).to_series().is_not_null()
 
 
 def find_styles(
@@ -70,18 +71,17 @@ def find_styles(
 
     A column's own values decide, else those of the other columns. 1,234 and 1.234 decide nothing.
     """
-    bare = without_symbols(pl.col("text"))
-    point, comma = POINT.read_rare(bare), COMMA.read_rare(bare)
+    bare, point, comma = pl.col("bare"), pl.col("as point"), pl.col("as comma")
     has_point, has_comma = (bare.str.contains(mark, literal=True) for mark in ".,")
-    grouped_by_comma = bare.str.contains(_GROUPED[","])
     votes = (
         cells.filter(pl.col("column").is_in(list(columns)))
+        .with_columns(bare=without_symbols(pl.col("text")))
+        .with_columns(POINT.read(bare).alias("as point"), COMMA.read(bare).alias("as comma"))
         .with_columns(
-            point=(comma.is_null() & point.is_not_null())
-            | (has_point & point.is_not_null() & (point == comma)),
-            comma=(point.is_null() & comma.is_not_null()),
+            point=point.is_not_null() & (comma.is_null() | (has_point & (point == comma))),
+            comma=point.is_null() & (comma.is_not_null() | (has_comma & bare.str.contains(_SPACED))),
             # The unclear values that the separator's convention would not settle either.
-            unclear=(point != comma) & (has_point if separator == ";" else has_comma & grouped_by_comma),
+            unclear=(point != comma) & (has_point if separator == ";" else has_comma),
             symbol=pl.when(bare != pl.col("text")).then(pl.col("text").str.extract(f"({_SYMBOL})")),
         )
         .group_by("column", maintain_order=True)

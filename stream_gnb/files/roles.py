@@ -69,7 +69,10 @@ def guess_roles(cells: pl.DataFrame, columns: Collection[str]) -> dict[str, Role
     text, number = pl.col("text"), pl.col("number")
     cells = cells.with_columns(number=text.cast(pl.Float64, strict=False))
     others = cells.filter(number.is_null())["text"].unique().to_frame()
-    numeric, dates = others.filter(looks_numeric(text)), others.filter(text.str.contains(DATE_OR_TIME))
+    numeric, dates = (
+        others.filter(looks_numeric(others["text"])),
+        others.filter(text.str.contains(DATE_OR_TIME)),
+    )
     profiles = cells.group_by("column").agg(
         values=pl.len(),
         distinct=text.n_unique(),

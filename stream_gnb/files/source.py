@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from stream_gnb.events import MOST_RECORD_BYTES
 from stream_gnb.files.options import UnreadableFile
 
-BLOCK_BYTES = 1 << 21
+BLOCK_BYTES = 4 * 2**20
 
 
 # How long a pipe may take to fill a block. The first block makes the plan, so it gets longer.
