@@ -45,6 +45,7 @@ def test_a_group_of_format_1_goes_on_with_its_waiting_row():
     label = Records([b'{"id": "p6", "label": "fraud"}'], [6], [b"p6"], [journal.clock])
     Processor(model).process_records(label, join=join)
     assert (manifest.group, model.mean("fraud", "amount")) == ("fixture", 500)
+    assert model.category_counts("fraud", "shop")["east"] == 2
 
 
 @seeded

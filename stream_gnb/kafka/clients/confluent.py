@@ -190,9 +190,9 @@ class Consumer:
             if self.assignment is not before:
                 return []
             runs: dict[Partition, list[Any]] = {}
-            for _, same_topic in groupby(messages, Message.topic):
-                for number, (head, *rest) in groupby(same_topic, Message.partition):
-                    runs.setdefault(Partition(head.topic(), number), []).extend([head, *rest])
+            for topic, same_topic in groupby(messages, Message.topic):
+                for number, run in groupby(same_topic, Message.partition):
+                    runs.setdefault(Partition(topic, number), []).extend(run)
             return [_columns(partition, run, bool(errors)) for partition, run in runs.items()]
 
     def pause(self, partition: Partition) -> None:
