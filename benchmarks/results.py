@@ -25,6 +25,9 @@ class Result:
         if not self.ratios:
             return f"{self.name}: {self.note}"
         verdict = f" (target {self.target:.3g}x: {'met' if self.is_met else 'MISSED'})" if self.target else ""
-        shapes = ", ".join(f"{shape} {ratio:.3g}" if ratio < 999 else f"{shape} {ratio:.0f}" for shape, ratio in self.ratios.items())
+        shapes = ", ".join(
+            f"{shape} {ratio:.3g}" if ratio < 999 else f"{shape} {ratio:.0f}"
+            for shape, ratio in self.ratios.items()
+        )
         lines = [f"{self.name}, against {self.peer}: {self.mean:.4g}x{verdict}", shapes, self.note]
         return "\n    ".join(filter(None, lines))

@@ -8,6 +8,7 @@ from stream_gnb.errors import (
     InvalidSetting,
     ModelFileError,
     StreamGNBError,
+    UnknownName,
 )
 
 if TYPE_CHECKING:
@@ -20,6 +21,7 @@ __all__ = [
     "ModelFileError",
     "StreamGNBError",
     "StreamingGNB",
+    "UnknownName",
 ]
 
 
