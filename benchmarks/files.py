@@ -156,8 +156,9 @@ PARTS = {"river": beside_river, "scale": at_scale, "paths": other_paths}
 
 def measure(quick: bool, parts: tuple[str, ...] = ()) -> Iterator[Result]:
     with TemporaryDirectory() as folder:
-        table(100).write_csv(warm_up := Path(folder, "table.csv"))
-        run(warm_up, 100, repeats=1)  # The kernels are compiled before anything is timed.
+        for write in (table(100).write_csv, table(100).write_ndjson):
+            write(warm_up := Path(folder, "table"))
+            run(warm_up, 100, repeats=1)  # The kernels are compiled before anything is timed.
         for part in parts or PARTS:
             yield from PARTS[part](Path(folder), ROWS // 10 if quick else ROWS)
 

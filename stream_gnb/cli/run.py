@@ -46,6 +46,8 @@ def command(model_path: Path | None, learn: bool, output: str, **options: Any) -
       stream-gnb run payments.csv --label fraud --model payments.gnb --output predictions.jsonl
       stream-gnb run today.csv --model payments.gnb --no-learn
     """
+    # Each of polars' threads keeps memory of its own, and more than four do not help on small blocks.
+    os.environ.setdefault("POLARS_MAX_THREADS", str(min(os.cpu_count() or 1, 4)))
     from stream_gnb.cli.model_file import ModelFile
     from stream_gnb.cli.settings import load_settings
     from stream_gnb.events import Counts, MappingCheck, Processor
@@ -56,7 +58,7 @@ def command(model_path: Path | None, learn: bool, output: str, **options: Any) -
     settings = load_settings(options)
     _protect_inputs(output, options["file"], model_path, options["config"])
     model_file = ModelFile(model_path, settings, learn)
-    counts, check = Counts(), MappingCheck()
+    counts, check = Counts(), MappingCheck(place="line")
     with (
         logging_to_stderr(),
         open_input(options, model_file.saved, needs_label=learn, needs_time=model_file.needs_time) as reader,

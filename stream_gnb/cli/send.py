@@ -43,7 +43,7 @@ def command(topic: str | None, partitions: int | None, no_label: bool, **options
         if lines := serve_settings(reader.plan, mapping):
             click.echo("\n".join(["# serve needs these settings in its --config file.", *lines]))
         screen = Processor(StreamingGNB(categorical=reader.plan.categorical), mapping, learn=False)
-        rejects, check = RejectLog(reader.name), MappingCheck()
+        rejects, check = RejectLog(reader.name), MappingCheck(place="line")
 
         def batches() -> Iterator[Iterator[tuple[bytes | None, bytes]]]:
             for batch in map(screen.screen, reader):

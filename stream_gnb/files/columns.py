@@ -29,11 +29,11 @@ def read_table(
     separator: str = ",",
 ) -> Reading:
     """The first chunk makes the plan."""
-    first = next(chunks)
+    first = _first_with_rows(chunks)
     names = respelled(first.frame.columns, saved.roles if saved else ())
     sample = _named(first, names).frame.head(SAMPLE_ROWS)
     nested = [column.name for column in sample if column.dtype.is_nested() or column.dtype == pl.Binary]
-    texts = [_text(column) for column in sample if column.name not in nested]
+    texts = {column.name: _text(column) for column in sample if column.name not in nested}
     cells = sample_cells(texts, first.lines[:SAMPLE_ROWS], mapping.missing)
     guesses = guess_roles(cells, sample.columns) | dict.fromkeys(nested, Role.NESTED)
     plan = make_plan(guesses, mapping, options, saved)
@@ -57,6 +57,14 @@ def read_table(
     converter = _Converter(plan, cells, mapping, options, separator)
     notes = ["decimal commas"] if converter.has_decimal_commas else []
     return Reading(plan, (converter.batch(_named(chunk, names)) for chunk in chain([first], chunks)), notes)
+
+
+def _first_with_rows(chunks: Iterator[Chunk]) -> Chunk:
+    """A pipe may open with bad rows, which say nothing about the columns."""
+    first = next(chunks)
+    while not first.frame.height and len(first.rejects) < SAMPLE_ROWS and (chunk := next(chunks, None)):
+        first = chunk._replace(rejects=first.rejects + chunk.rejects)
+    return first
 
 
 def _named(chunk: Chunk, names: list[str]) -> Chunk:
@@ -108,7 +116,7 @@ class _Converter:
     def _marked_rows(self, first: pl.Series) -> dict[int, Refusal]:
         if not self._marks or first.dtype != pl.String:
             return {}
-        first = first.str.strip_chars().str.to_lowercase()
+        first = _text(first).str.strip_chars().str.to_lowercase()
         return {
             row: Refusal("malformed", f"The row {self._marks[first[row]]}. Remove it.")
             for row in first.is_in(list(self._marks)).arg_true()
@@ -116,7 +124,7 @@ class _Converter:
 
     def _numbers(self, frame: pl.DataFrame, names: Sequence[str], refused: dict[int, Refusal]) -> Floats:
         values = np.empty((len(names), frame.height))
-        columns = frame.select(pl.selectors.by_name(names)).get_columns()
+        columns = list(map(frame.get_column, names))
         # The columns of one style are read as one long column, so that a wide table costs no more per cell.
         by_style: dict[NumberStyle, list[int]] = defaultdict(list)
         for place, column in enumerate(columns):
@@ -149,7 +157,7 @@ class _Converter:
     def _times(self, frame: pl.DataFrame, name: str, refused: dict[int, Refusal]) -> Floats:
         column = frame[name]
         if column.dtype in (pl.Date, pl.Datetime):
-            return (column.dt.epoch("us") / 1e6).to_numpy()
+            return (column.alias("time").dt.epoch("us") / 1e6).to_numpy()
         if not self._time_formats:
             return self._numbers(frame, [name], refused)[:, 0] * self._time_unit
         text = _text(column).str.strip_chars()
@@ -172,8 +180,7 @@ class _Converter:
 
 
 def _text(column: pl.Series) -> pl.Series:
-    if column.dtype == pl.String:
-        return column
+    column = column.alias("text")  # polars would take a name such as "*" for a pattern.
     return (column.dt.total_seconds(fractional=True) if column.dtype == pl.Duration else column).cast(
         pl.String
     )

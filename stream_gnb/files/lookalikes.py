@@ -1,8 +1,10 @@
 """Point out classes or categories that may be one value spelt twice, such as "ok" and "OK".
 
 They stay apart, as on a topic: "a" and "A" can be two classes, and only the user knows.
+For the same reason a label such as "None", which counts as missing, is pointed out too.
 """
 
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -34,23 +36,29 @@ class Lookalikes:
         """A line and a message for each new spelling."""
         labels = [(self._label, batch.rows.labels)] if batch.rows.labels else []
         for name, column in [*batch.rows.categories.items(), *labels]:
-            for code, value, other in self._clashes(name, column):
+            for code, notice in self._new_spellings(name, column):
                 if self._notices < _MOST_NOTICES and len(lines := batch.positions[column.codes == code]):
                     self._notices += 1
-                    both = f"{quoted(name)} has both {quoted(other)} and {quoted(value)}"
-                    yield lines[0], f"{both}, which count as two values. If they are one, spell them alike."
+                    yield lines[0], f"{quoted(name)} {notice}"
 
-    def _clashes(self, name: Any, column: Coded) -> Iterator[tuple[int, str, str]]:
+    def _new_spellings(self, name: Any, column: Coded) -> Iterator[tuple[int, str]]:
         seen, by_look = self._seen[name], self._by_look[name]
         for code, written in enumerate(column.values):
-            if isinstance(written, str) and written not in seen and len(seen) < MOST_VALUES_PER_CATEGORY:
-                seen.add(written)
-                value = label_of(written)
-                is_word = isinstance(value, str) and value not in self._missing
-                if is_word and (other := by_look.setdefault(_look(value), value)) != value:
-                    yield code, value, other
+            if not isinstance(written, str) or written in seen or len(seen) >= MOST_VALUES_PER_CATEGORY:
+                continue
+            seen.add(written)
+            if not isinstance(value := label_of(written), str):
+                continue
+            if value in self._missing:
+                if name == self._label and value.isalpha():
+                    advice = "If it is a class, pass --missing with only the words that mean missing."
+                    yield code, f"is {quoted(value)}, which counts as no label. {advice}"
+            elif (other := by_look.setdefault(_look(value), value)) != value:
+                both = f"has both {quoted(other)} and {quoted(value)}"
+                yield code, f"{both}, which count as two values. If they are one, spell them alike."
 
 
 def _look(value: str) -> str:
     plain = unicodedata.normalize("NFKC", value).casefold().translate(_PUNCTUATION)
+    plain = re.sub(r"^(-?[0-9]+\.[0-9]+?)0+$", r"\1", plain)
     return " ".join(plain.removesuffix(".").split())

@@ -10,7 +10,7 @@ from stream_gnb.files.options import UnreadableFile
 from stream_gnb.files.plan import SAMPLE_ROWS
 from stream_gnb.files.source import Source
 
-_CELLS = 2_000_000
+_CELLS = 500_000
 
 
 def parquet_chunks(source: Source) -> Iterator[Chunk]:

@@ -25,7 +25,7 @@ from stream_gnb.files.roles import Role
 from stream_gnb.files.source import Block, Source, open_source
 
 _MOST_HEAD_CHARACTERS = 16 * 2**20
-_BATCHES_AHEAD = 3
+_BATCHES_AHEAD = 2
 
 
 @dataclass
@@ -90,8 +90,10 @@ def _read(
         )
     if options.format == "csv":
         return read_csv(head, blocks, mapping, options, saved)
-    if re.match(r"\s*\[\s*(\{|\[|\Z)", head):
-        raise UnreadableFile("It is one JSON array. Write one object on each line, as `jq -c '.[]'` does.")
+    if re.match(r"\s*(\[\s*(\{|\[|\Z)|\{ *\n\s+\")", head):
+        raise UnreadableFile(
+            "It is one JSON array, or indented JSON. Put one object on each line, as jq -c does."
+        )
     looks_like_json = re.match(r'\s*\{\s*["}]' if file_name.endswith((".csv", ".tsv")) else r"\s*\{", head)
     if options.format == "jsonl" or looks_like_json or file_name.endswith((".jsonl", ".ndjson", ".json")):
         whole_sample = source.ended or head.count("\n") >= SAMPLE_ROWS or not source.live

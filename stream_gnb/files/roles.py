@@ -1,7 +1,7 @@
 """What a column is for, guessed from its name and its first values."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -49,13 +49,13 @@ class _Profile(NamedTuple):
     counts_up: bool = False
 
 
-def sample_cells(columns: Sequence[pl.Series], lines: Ints, missing: Collection[str]) -> pl.DataFrame:
+def sample_cells(columns: Mapping[str, pl.Series], lines: Ints, missing: Collection[str]) -> pl.DataFrame:
     """Columns of text as `tidy_cells`."""
-    names = pl.Series([column.name for column in columns], dtype=pl.String)
+    names = pl.Series(list(columns), dtype=pl.String)
     cells = {
         "column": names.gather(np.repeat(np.arange(len(columns)), len(lines))),
         "line": np.tile(lines, len(columns)),
-        "text": pl.concat([pl.Series(dtype=pl.String), *columns]),
+        "text": pl.concat([pl.Series(dtype=pl.String), *columns.values()]),
     }
     return tidy_cells(pl.DataFrame(cells), missing)
 

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from stream_gnb.events import MOST_RECORD_BYTES
 from stream_gnb.files.options import UnreadableFile
 
-BLOCK_BYTES = 4 * 2**20
+BLOCK_BYTES = 2 * 2**20
 
 
 # How long a pipe may take to fill a block. The first block makes the plan, so it gets longer.
@@ -100,6 +100,8 @@ def open_source(path: str | os.PathLike[str]) -> Iterator[Source]:
     with ExitStack() as stack:
         stream: Any
         if path == "-":
+            if sys.stdin is None:
+                raise UnreadableFile("It is closed. Pipe the rows in, or pass a file's path.")
             file, stream = None, sys.stdin.buffer
             if not hasattr(stream, "peek"):
                 stream = io.BufferedReader(stream)

@@ -90,6 +90,7 @@ def test_a_thousand_rejects_before_any_good_row_stop_the_run(run, bad, status):
         (b"PK\x03\x04" + bytes(50), "workbook"),
         (b"PAR1\x15" + bytes(50), "not a whole Parquet file"),
         (b'[\n {"x": 1, "label": "a"}\n]', "one JSON array"),
+        (b'{\n "x": 1\n}', "indented JSON"),
         (b"gr\xf6\xdfe,label\n1,a\n", "--encoding"),
         (b"x,label,label\n1,a,a\n", 'Several columns are named "label"'),
         (b"label\na\nb\n", "No column is left"),

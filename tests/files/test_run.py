@@ -121,7 +121,7 @@ def test_many_classes_are_predicted_in_parts_without_losing_a_row(run, monkeypat
 @pytest.mark.parametrize(
     ("start_lines", "spell"),
     [
-        (["Payments\n", as_text([HEADER])], lambda row: as_text([row])),
+        (["Payments\n", as_text([HEADER]), "a,short\n"], lambda row: as_text([row])),
         ([], lambda row: as_json_lines([dict(zip(HEADER, row, strict=True))])),
     ],
     ids=["csv", "jsonl"],

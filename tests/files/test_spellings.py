@@ -59,6 +59,7 @@ SPELLINGS = {
     "trailing separator on the header only": CLEAN.replace("\n", ",\n", 1),
     "trailing separators below the header": as_text([HEADER, *([*row, ""] for row in ROWS)]),
     "capitals in the header": as_text([["Amount", "Item Count", "COUNTRY", " Label "], *ROWS]),
+    "names that look like patterns": as_text([["*", "^item$", "^c.*$", "label"], *ROWS]),
     "columns reversed": as_text(row[::-1] for row in TABLE),
     "whole numbers with a point": as_text([HEADER, *([a, float(n), *rest] for a, n, *rest in ROWS)]),
     "pandas index": FRAME.to_csv(),
@@ -185,3 +186,9 @@ def test_a_class_that_is_spelt_twice_is_pointed_out(run):
     assert 'line 62: "label" has both "ok" and "OK"' in ran.stderr
     assert 'line 62: "country" has both "France" and "france"' in ran.stderr
     assert "Warning" not in run(CLEAN + "1,1, France , ok\n").stderr
+
+
+def test_a_label_that_counts_as_missing_is_pointed_out(run):
+    text = "dose,label\n1,Mild\n0,None\n"
+    assert 'line 3: "label" is "None", which counts as no label' in run(text).stderr
+    assert "2 learned" in run(text, "--missing", "NA").stderr
