@@ -45,5 +45,5 @@ def logging_to_stderr(
         yield
     finally:
         logging.root.removeHandler(handler)
-        for name, level in before.items():
-            logging.getLogger(name).setLevel(level)
+        for name, old_level in before.items():
+            logging.getLogger(name).setLevel(old_level)
