@@ -13,3 +13,11 @@ class ClientError(StreamGNBError):
 
 class BrokerUnavailable(StreamGNBError):
     """Kafka could not be reached, or kept failing for longer than the settings allow."""
+
+
+def access_denied(detail: object) -> Refusal:
+    return Refusal(f"Kafka denied access ({detail}). Check the credentials and the ACLs.")
+
+
+def setting_refused(detail: object) -> Refusal:
+    return Refusal(f"Kafka refused a setting ({detail}).")

@@ -4,6 +4,10 @@ A snapshot is paid for with the bytes of the predictions since the last one, plu
 second that keeps a slow stream moving. Small models never wait for it.
 """
 
+from collections.abc import Sequence
+
+from stream_gnb.kafka.clients.port import Outgoing
+
 WRITE_ALLOWANCE = 500_000  # Bytes a second that one worker may write beyond its predictions.
 SHARE_ALLOWANCE = 100_000  # Bytes a second that one worker may be made to read beyond them.
 SHARE_INTERVAL_SECONDS = 0.05
@@ -11,6 +15,14 @@ SHARE_INTERVAL_SECONDS = 0.05
 # These keep a transaction well inside its time-out.
 BATCH_BYTES = 8_000_000
 MOST_HELD_RECORDS = 50_000
+LONGEST_TRANSACTION_MS = 900_000  # The most that a broker allows by default.
+
+
+def transaction_ms(outgoing: Sequence[Outgoing]) -> int:
+    """Ample time to send these: 10,000 records or 10 MB a second."""
+    records = sum(len(part.values) for part in outgoing)
+    size = sum(sum(map(len, filter(None, part.values))) for part in outgoing)
+    return min(records // 10 + size // 10_000, LONGEST_TRANSACTION_MS)
 
 
 class Pace:

@@ -8,14 +8,16 @@ Rules of this file:
 
 import logging
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+from msgspec.structs import replace
 
 from stream_gnb.errors import quoted
 from stream_gnb.events import Counts
 from stream_gnb.kafka import pacing
 from stream_gnb.kafka.clients import Clients
-from stream_gnb.kafka.clients.port import Assignment, Fetched, Outgoing, Partition
+from stream_gnb.kafka.clients.port import Assignment, Fetched, Outgoing, Partition, Producer
 from stream_gnb.kafka.errors import ClientError
 from stream_gnb.kafka.inbox import Side
 from stream_gnb.kafka.job import Job
@@ -80,12 +82,13 @@ class Session:
         snapshots = [outgoing for task in tasks for outgoing in task.take_state(start)]
         offsets = {partition: offset for task in tasks for partition, offset in task.offsets.items()}
 
-        self._producer.begin()
-        self._producer.deliver(outputs)
-        # State goes last: a commit that lands early can then repeat outputs, but never learn twice.
-        self._producer.deliver([*manifest, *snapshots])
-        self._producer.advance(offsets, self._assignment)
-        self._producer.commit()
+        with self._producer_for([*outputs, *manifest, *snapshots]) as producer:
+            producer.begin()
+            producer.deliver(outputs)
+            # State goes last: a commit that lands early can then repeat outputs, but never learn twice.
+            producer.deliver([*manifest, *snapshots])
+            producer.advance(offsets, self._assignment)
+            producer.commit()
 
         if outputs:
             self.has_worked = True
@@ -103,6 +106,17 @@ class Session:
             if task is tasks[-1] or sum(task.size for task in batch) > pacing.BATCH_BYTES:
                 self._commit(batch, manifest)
                 batch, manifest = [], ()
+
+    @contextmanager
+    def _producer_for(self, outgoing: Sequence[Outgoing]) -> Iterator[Producer]:
+        """One record can expire a million labels at once. That batch gets a time-out that it can meet."""
+        needed_ms = pacing.transaction_ms(outgoing)
+        if needed_ms <= self._settings.transaction_timeout_ms:
+            yield self._producer
+        else:
+            log.info("Allowing %.0f s for an unusually large commit", needed_ms / 1000)
+            with Clients(replace(self._settings, transaction_timeout_ms=needed_ms)) as clients:
+                yield clients.producer(transactional=True)
 
     def _join(self) -> None:
         """Wait for an assignment, and restore it."""

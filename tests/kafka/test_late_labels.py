@@ -123,6 +123,19 @@ def test_a_label_with_no_event_ends_as_a_dead_letter_from_the_label_topic(new_gr
     assert letter["source"] == {"topic": group.settings.label_topic, "partition": 0, "offset": 0}
 
 
+def test_a_flood_of_orphans_that_expire_at_once_is_committed(new_group, start_broker):
+    # A broker that enforces time-outs promptly, so that a small flood stands for a large one.
+    broker = start_broker(properties={"transaction.abort.timed.out.transaction.cleanup.interval.ms": 100})
+    group, late = new_group(broker.bootstrap_servers, partitions=1), LateLabels(wait_seconds=60)
+    group.send(({"id": f"stray-{n}", "label": "low"} for n in range(150_000)), timestamp=YESTERDAY_MS)
+    group.drain({"client": "confluent"}, late_labels=late)
+    group.feed(50)
+    too_short = {"transaction_timeout_ms": 400, "outage_timeout_seconds": 60}
+    assert group.drain(too_short, late_labels=late).orphans == 150_000
+    assert len(group.read(group.settings.dead_letter_topic_name)) == 150_000
+    group.assert_exactly_once()
+
+
 def test_one_record_from_the_far_future_expires_nothing(new_group):
     group = new_group(partitions=1)
     group.set_config(group.settings.input_topic, "message.timestamp.after.max.ms", str(2**62))

@@ -1,10 +1,11 @@
 """The client port on confluent-kafka (librdkafka)."""
 
 import logging
+import struct
 import uuid
 from collections import deque
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from itertools import filterfalse, groupby, repeat
 from operator import itemgetter
 from typing import Any
@@ -14,6 +15,7 @@ from confluent_kafka import KafkaError, KafkaException, TopicPartition
 from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, OffsetSpec, ResourceType
 
 from stream_gnb.kafka.clients import port
+from stream_gnb.kafka.clients.confluent_errors import translated
 from stream_gnb.kafka.clients.port import CALL_TIMEOUT_SECONDS, Assignment, Fetched, Partition
 from stream_gnb.kafka.clients.watchdog import watch
 from stream_gnb.kafka.errors import ClientError, Refusal
@@ -21,39 +23,6 @@ from stream_gnb.kafka.passthrough import Role
 from stream_gnb.kafka.settings import KafkaSettings
 
 Message: Any = confluent.Message
-
-_DENIED = {
-    KafkaError._AUTHENTICATION,
-    KafkaError.SASL_AUTHENTICATION_FAILED,
-    KafkaError.CLUSTER_AUTHORIZATION_FAILED,
-    KafkaError.GROUP_AUTHORIZATION_FAILED,
-    KafkaError.TOPIC_AUTHORIZATION_FAILED,
-    KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
-}
-_MISCONFIGURED = {
-    KafkaError._INVALID_ARG,
-    KafkaError.INVALID_SESSION_TIMEOUT,
-    KafkaError.TOPIC_EXCEPTION,
-    KafkaError.INVALID_REPLICATION_FACTOR,
-    KafkaError.INCONSISTENT_GROUP_PROTOCOL,
-    KafkaError.POLICY_VIOLATION,
-}
-
-
-@contextmanager
-def _translated(unless: int | None = None) -> Iterator[None]:
-    try:
-        yield
-    except KafkaException as exception:
-        error = exception.args[0]
-        if error.code() in _DENIED:
-            raise Refusal(
-                f"Kafka denied access ({error.str()}). Check the credentials and the ACLs."
-            ) from exception
-        if error.code() in _MISCONFIGURED:
-            raise Refusal(f"Kafka refused a setting ({error.str()}).") from exception
-        if error.code() != unless:
-            raise ClientError(error.str()) from exception
 
 
 def _options(settings: KafkaSettings, role: Role, defaults: Mapping[str, object]) -> dict[str, Any]:
@@ -71,7 +40,7 @@ def _options(settings: KafkaSettings, role: Role, defaults: Mapping[str, object]
 class Admin:
     def __init__(self, settings: KafkaSettings) -> None:
         causes: deque[KafkaError] = deque(maxlen=20)
-        with _translated():
+        with translated():
             self._admin = AdminClient(_options(settings, "admin", {"error_cb": causes.append}))
             try:
                 self._admin.describe_cluster(request_timeout=settings.connect_timeout_seconds).result()
@@ -88,25 +57,19 @@ class Admin:
         found = {}
         topics = confluent.TopicCollection(list(names))
         for name, answer in self._admin.describe_topics(topics, request_timeout=CALL_TIMEOUT_SECONDS).items():
-            with _translated(unless=KafkaError.UNKNOWN_TOPIC_OR_PART):
+            with translated(unless=KafkaError.UNKNOWN_TOPIC_OR_PART):
                 topic = answer.result()
-                high, low = (
-                    topic.topic_id.get_most_significant_bits(),
-                    topic.topic_id.get_least_significant_bits(),
-                )
-                found[name] = port.Topic(
-                    str(uuid.UUID(int=high % 2**64 << 64 | low % 2**64)), len(topic.partitions)
-                )
+                found[name] = port.Topic(_uuid_text(topic.topic_id), len(topic.partitions))
         return found
 
     def create(self, name: str, partitions: int | None, config: Mapping[str, str]) -> None:
         topic = NewTopic(name, partitions or -1, -1, config=dict(config))
-        with _translated(unless=KafkaError.TOPIC_ALREADY_EXISTS):
+        with translated(unless=KafkaError.TOPIC_ALREADY_EXISTS):
             self._admin.create_topics([topic], request_timeout=CALL_TIMEOUT_SECONDS)[name].result()
 
     def cleanup_policy(self, name: str) -> str:
         resource = ConfigResource(ResourceType.TOPIC, name)
-        with _translated():
+        with translated():
             answers = self._admin.describe_configs([resource], request_timeout=CALL_TIMEOUT_SECONDS)
             return answers[resource].result()["cleanup.policy"].value
 
@@ -114,7 +77,7 @@ class Admin:
         spec = OffsetSpec.earliest() if bound == "first" else OffsetSpec.latest()
         isolation = confluent.IsolationLevel["READ_COMMITTED" if bound == "stable" else "READ_UNCOMMITTED"]
         specs = {TopicPartition(*partition): spec for partition in partitions}
-        with _translated():
+        with translated():
             answers = self._admin.list_offsets(
                 specs, isolation_level=isolation, request_timeout=CALL_TIMEOUT_SECONDS
             )
@@ -122,6 +85,12 @@ class Admin:
 
     def close(self) -> None:
         del self._admin
+
+
+def _uuid_text(topic_id: Any) -> str:
+    """As kafka-python writes it, so that a group can change its client."""
+    halves = struct.pack(">qq", topic_id.get_most_significant_bits(), topic_id.get_least_significant_bits())
+    return str(uuid.UUID(bytes=halves))
 
 
 class Consumer:
@@ -145,12 +114,12 @@ class Consumer:
             "auto.offset.reset": "error",
             "enable.partition.eof": True,  # Its offset is the position past trailing markers.
         }
-        with _translated():
+        with translated():
             self._consumer = confluent.Consumer(_options(settings, "consumer", defaults) | required)
         self.assignment: Assignment | None = None
 
     def subscribe(self, topics: Sequence[str]) -> None:
-        with _translated():
+        with translated():
             self._consumer.subscribe(list(topics), on_assign=self._assigned, on_revoke=self._revoked)
 
     def _revoked(self, consumer: Any, revoked: list[TopicPartition]) -> None:
@@ -162,7 +131,7 @@ class Consumer:
         self.assignment = Assignment(partitions, consumer.consumer_group_metadata())
 
     def committed(self, partitions: Collection[Partition]) -> dict[Partition, int]:
-        with _translated():
+        with translated():
             found = self._consumer.committed([TopicPartition(*p) for p in partitions], timeout=1)
             for partition in found:
                 if partition.error:
@@ -171,13 +140,13 @@ class Consumer:
 
     def read_from(self, offsets: Mapping[Partition, int]) -> None:
         partitions = [TopicPartition(*partition, offset) for partition, offset in offsets.items()]
-        with _translated():
+        with translated():
             self._consumer.assign(partitions)
             self._consumer.resume(partitions)
 
     def poll(self, max_records: int, timeout_seconds: float) -> list[Fetched]:
         before = self.assignment
-        with _translated():
+        with translated():
             # `consume` alone would wait for a full batch.
             first = self._consumer.poll(timeout_seconds)
             if first is None:
@@ -196,11 +165,11 @@ class Consumer:
             return [_columns(partition, run, bool(errors)) for partition, run in runs.items()]
 
     def pause(self, partition: Partition) -> None:
-        with _translated():
+        with translated():
             self._consumer.pause([TopicPartition(*partition)])
 
     def resume(self, partition: Partition) -> None:
-        with _translated():
+        with translated():
             self._consumer.resume([TopicPartition(*partition)])
 
     def close(self) -> None:
@@ -243,7 +212,7 @@ class Producer:
             required["transaction.timeout.ms"] = settings.transaction_timeout_ms
         else:
             required["on_delivery"] = self._delivered
-        with _translated():
+        with translated():
             self._producer = confluent.Producer(_options(settings, "producer", defaults) | required)
         self._ready = self._open = False
 
@@ -252,14 +221,14 @@ class Producer:
             self._failures.append(error)
 
     def begin(self) -> None:
-        with _translated():
+        with translated():
             if not self._ready:
                 self._call(self._producer.init_transactions, self._timeout)
             self._producer.begin_transaction()
         self._ready = self._open = True
 
     def deliver(self, outgoing: Sequence[port.Outgoing]) -> None:
-        with _translated():
+        with translated():
             for topic, partition, keys, values in outgoing:
                 partitions = repeat(-1 if partition is None else partition)
                 deque(map(self._producer.produce, repeat(topic), values, keys, partitions), maxlen=0)
@@ -285,5 +254,5 @@ class Producer:
 
     def _call(self, call: Callable[..., None], *arguments: Any) -> None:
         """The last argument is the client's own time-out. It gets a second more, as its error says more."""
-        with _translated():
+        with translated():
             watch(arguments[-1] + 1, call, *arguments)

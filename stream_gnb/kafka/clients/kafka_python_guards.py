@@ -11,7 +11,7 @@ from kafka.consumer.fetcher import Fetcher
 from kafka.net.compat import KafkaNetClient
 
 from stream_gnb.kafka.clients.watchdog import watch
-from stream_gnb.kafka.errors import ClientError, Refusal
+from stream_gnb.kafka.errors import ClientError, access_denied, setting_refused
 
 T = TypeVar("T")
 
@@ -35,9 +35,9 @@ def translated() -> Iterator[None]:
     try:
         yield
     except _DENIED as error:
-        raise Refusal(f"Kafka denied access ({error}). Check the credentials and the ACLs.") from error
+        raise access_denied(error) from error
     except _MISCONFIGURED as error:
-        raise Refusal(f"Kafka refused a setting ({error}).") from error
+        raise setting_refused(error) from error
     except errors.KafkaError as error:
         raise ClientError(str(error)) from error
 
