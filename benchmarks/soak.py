@@ -6,7 +6,9 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from itertools import product
 
 import click
 import numpy as np
@@ -108,21 +110,30 @@ def cluster(**_: object) -> None:
 
 def takeover(clients: tuple[str, ...], **_: object) -> None:
     """From `kill -9` of one of two workers until every partition produces again, under default settings."""
-    with LocalBroker(properties={"group.initial.rebalance.delay.ms": 3000}) as broker:
-        for client in clients:
-            for step in ("commit", "offsets"):  # Between transactions, and the worst moment inside one.
-                with new_group(broker, partitions=4, client=client, **DEFAULT_TIMEOUTS) as group:
-                    victim = group.start(Fault(step, "kill", nth=10))
-                    group.wait_until_shared(victim, group.start())
-                    with group.feeding():
-                        victim.wait_for_exit()
-                    killed_at = float(re.findall(r"(\S+) FAULT", victim.log)[0])
-                    group.feed(200)
-                    group.wait_for_predictions()
-                    seconds = time.time() - killed_at
-                    group.assert_exactly_once()
-                print(f"takeover: {seconds:.1f} s on {client}, killed after {step} (target: 25 s)")
-                assert seconds < 25
+    # Between transactions, and at the worst moment inside one. It is all waiting, so they run side by side.
+    cases = list(product(clients, ("commit", "offsets")))
+    with (
+        LocalBroker(properties={"group.initial.rebalance.delay.ms": 3000}) as broker,
+        ThreadPoolExecutor() as pool,
+    ):
+        times = list(pool.map(lambda case: _takeover_seconds(broker, *case), cases))
+    for (client, step), seconds in zip(cases, times, strict=True):
+        print(f"takeover: {seconds:.1f} s on {client}, killed after {step} (target: 25 s)")
+    assert max(times) < 25
+
+
+def _takeover_seconds(broker: LocalBroker, client: str, step: str) -> float:
+    with new_group(broker, partitions=4, client=client, **DEFAULT_TIMEOUTS) as group:
+        victim = group.start(Fault(step, "kill", nth=10))
+        group.wait_until_shared(victim, group.start())
+        with group.feeding():
+            victim.wait_for_exit()
+        killed_at = float(re.findall(r"(\S+) FAULT", victim.log)[0])
+        group.feed(200)
+        group.wait_for_predictions()
+        seconds = time.time() - killed_at
+        group.assert_exactly_once()
+    return seconds
 
 
 def scale(clients: tuple[str, ...], long_run: int, **_: object) -> None:
