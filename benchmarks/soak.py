@@ -72,18 +72,13 @@ def cluster(**_: object) -> None:
     """Each node of three is killed in turn under load, so every leader and coordinator is."""
     with LocalBroker(nodes=3) as broker, new_group(broker, partitions=6, **DEFAULT_TIMEOUTS) as group:
         group.wait_until_shared(*(group.start(settings={"client": client}) for client in CLIENTS))
-        settings = group.settings
-        created = (settings.output_topic, settings.state_topic_name, settings.dead_letter_topic_name)
 
         def partitions() -> list:
             topics = group.admin.list_topics(timeout=30).topics
             return [partition for topic in topics.values() for partition in topic.partitions.values()]
 
-        assert {
-            len(p.replicas)
-            for name in created
-            for p in group.admin.list_topics(name).topics[name].partitions.values()
-        } == {3}
+        # The workers' own topics are among these.
+        assert {len(partition.replicas) for partition in partitions()} == {3}
         pauses, led = [], []
         with group.feeding(2000):
             for node in (1, 2, 3):
@@ -94,9 +89,11 @@ def cluster(**_: object) -> None:
                 led.append(sum(partition.leader == node for partition in partitions()))
                 start = time.monotonic()
                 broker.kill(node)
-                group.wait_for_predictions(group.sent + 2000)
-                while any(n not in group.seen for n in range(group.sent - 4000, group.sent - 2000)):
-                    group.wait_for_predictions()
+                time.sleep(1)
+                wanted = range(group.sent)
+                eventually(
+                    lambda w=wanted: group.count_predictions() and all(n in group.seen for n in w), "all"
+                )
                 pauses.append(round(time.monotonic() - start, 1))
                 broker.start()
         assert all(led)
