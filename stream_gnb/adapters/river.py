@@ -12,7 +12,8 @@ from stream_gnb.model import Explanation, Feature, StreamingGNB
 class RiverGNB(base.Classifier):
     """Gaussian Naive Bayes with compiled kernels, in place of `naive_bayes.GaussianNB`.
 
-    The parameters are those of `StreamingGNB`.
+    The parameters are those of `StreamingGNB`. It needs no scaler, and with `adaptive` it must have none:
+    a row that changes between its prediction and its label gives the short memories no credit.
 
     Attributes
     ----------
@@ -47,6 +48,10 @@ class RiverGNB(base.Classifier):
         classifier = cls(**model.settings.arguments())
         classifier.model = model
         return classifier
+
+    @property
+    def class_counts(self) -> dict[Any, float]:
+        return self.model.class_counts
 
     @property
     def _multiclass(self) -> bool:

@@ -78,7 +78,7 @@ def test_weights_and_times_in_a_stream_reach_the_model_through_a_pipeline():
 
     evaluate.progressive_val_score(stream, preprocessing.MinMaxScaler() | model, metrics.Accuracy())
 
-    assert model.model.class_counts == pytest.approx({"a": 2.0, "b": 1.0})
+    assert model.class_counts == pytest.approx({"a": 2.0, "b": 1.0})
 
 
 def test_a_date_meant_for_another_step_is_ignored_without_a_half_life():
