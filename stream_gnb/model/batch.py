@@ -31,6 +31,7 @@ class BatchRun:
                 self._newcomers = find_newcomers(model, rows, learning, limited)
                 learning[list(self._newcomers.refused)] = False
             self._learning = learning if learning.any() else None
+        self.met_bad_value = False  # Only if the rows were not screened.
         self.refused = refused | self._newcomers.refused
 
     def run(self, wanted: int, explain: bool = False) -> Predictions:
@@ -44,7 +45,7 @@ class BatchRun:
         known_from = np.array([new.classes.get(label, -1) + 1 for label in model.classes], np.int64)
         predictions = Predictions(list(model.classes), inputs.winners, inputs.probabilities, known_from)
         if not explain:
-            job.step(job.address, 0, len(rows), wanted)
+            self.met_bad_value = job.step(job.address, 0, len(rows), wanted) == at.TOO_LARGE
             return predictions
         predictions.explanations = [None] * len(rows)
         for i in range(len(rows)):

@@ -129,12 +129,12 @@ class StreamingGNB:
     def predict_many(self, X: Any) -> NDArray[Any]:
         """A label per row; None before any learning."""
         with self._lock:
-            return self._run(self._query(X), WINNER).labels()
+            return self._predict(self._query(X), WINNER).labels()
 
     def predict_proba_many(self, X: Any) -> Floats:
         """A row of probabilities per row, in the order of `classes`."""
         with self._lock:
-            return self._run(self._query(X), PROBABILITIES).probabilities
+            return self._predict(self._query(X), PROBABILITIES).probabilities
 
     def predict_then_learn_many(self, X: Any, y: Any, w: Any = None, t: Any = None) -> NDArray[Any]:
         """The labels that `predict_one` followed by `learn_one` would give, row by row."""
@@ -311,6 +311,16 @@ class StreamingGNB:
         if rows.labels is not None:
             self._one_row = None
         return run.run(wanted)
+
+    def _predict(self, rows: Rows, wanted: int) -> Predictions:
+        model = self._model
+        if not (self.adaptive or rows.categories) and list(rows.names) == model.column_names:
+            # Nothing can change, and the kernel meets every value. That saves reading them all twice.
+            run = BatchRun(model, rows, {})
+            predictions = run.run(wanted)
+            if not run.met_bad_value:
+                return predictions
+        return self._run(rows, wanted)
 
     def _log_densities(self, x: Observation) -> LogDensities:
         with self._lock:

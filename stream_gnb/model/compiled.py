@@ -43,7 +43,7 @@ def _compiled(name: str, *variant: bool) -> Callable[..., Any]:
     import numba
     from numba.core import event
 
-    from stream_gnb.model.kernels import entries, jit, jobs
+    from stream_gnb.model.kernels import entries, jit, jobs, loading
 
     class Announcer(event.Listener):
         def on_start(self, _: object) -> None:
@@ -56,7 +56,7 @@ def _compiled(name: str, *variant: bool) -> Callable[..., Any]:
     function, signature = {
         "step": (variant and entries.stepper(_sources(), *variant), (integer,) * 4),
         "log_densities": (entries.dissector(_sources()), (integer, integer, real[:, ::1])),
-        "any_over": (entries.any_over, (real[::1], real)),
+        "any_over": (loading.any_over, (real[::1], real)),
         "store_job": (jobs.store_job, (integer, jobs.JOB)),
     }[name]
     njit: Any = numba.njit

@@ -21,6 +21,7 @@ from stream_gnb.model.names import is_missing
 from stream_gnb.model.screening import LARGEST_WEIGHT
 
 CANNOT = TOO_LARGE
+_NO_WEIGHT = object()
 _UNUSUAL = (KeyError, TypeError, ValueError, OverflowError, struct.error)
 
 
@@ -57,7 +58,7 @@ class OneRow:
         self._codes, self._label = inputs.codes.ravel().data, inputs.labels.data
         self._weight: Any = inputs.weights.data
         self._time: Any = inputs.times.data
-        self._last_weight = 1.0
+        self._last_weight: Any = _NO_WEIGHT
         self._starts = np.zeros(2, np.int64)
         self.probabilities = inputs.probabilities.ravel().data
 
@@ -77,16 +78,17 @@ class OneRow:
             if (self._slots and not self._load_categories(x, wanted)) or len(x) != self._size:
                 job = self._load_sparse(x, wanted)
             else:
-                job = self._dense
+                job, pack, values_of = self._dense, self._pack, self._values_of
                 try:
-                    self._dense_values[:] = self._pack(*self._values_of(x))
+                    self._dense_values[:] = pack(*values_of(x))
                 except struct.error:
-                    self._dense_values[:] = self._pack(*_without_none(self._values_of(x)))
+                    self._dense_values[:] = pack(*_without_none(values_of(x)))
                 except KeyError:
                     job = self._load_sparse(x, wanted)
         except _UNUSUAL:
             return CANNOT
-        return job.step(job.address, 0, 1, wanted)
+        step = job.step
+        return step(job.address, 0, 1, wanted)
 
     @cached_property
     def _sparse(self) -> Job:
@@ -97,7 +99,7 @@ class OneRow:
         if not 0.0 < w <= LARGEST_WEIGHT:
             raise ValueError(w)
         self._weight[0] = w
-        self._last_weight = w if type(w) in (float, int) else nan  # Others could change in place.
+        self._last_weight = w if type(w) in (float, int) else _NO_WEIGHT  # Others could change in place.
 
     def _load_time(self, t: Any) -> None:
         if self._clock == "time" and abs(t) <= LARGEST_VALUE:

@@ -30,16 +30,20 @@ def rows_of_mapping(model: Accumulator, x: Mapping[Any, Any]) -> Rows:
 
 
 def rows_of_table(model: Accumulator, table: Any) -> Rows:
-    if not isinstance(table, np.ndarray | list | tuple):
-        import narwhals as nw  # Slow to import, and arrays do not need it.
+    if isinstance(table, np.ndarray | list | tuple):
+        return _rows_of_array(model, _array(table))
+    if not model.slots and (rows := _rows_of_numeric_frame(table)) is not None:
+        return rows
+    import narwhals as nw  # Slow to import, and arrays do not need it.
 
-        try:
-            frame = nw.from_native(table, eager_only=True, pass_through=True)
-        except nw.exceptions.DuplicateError:
-            raise InvalidObservation("X has two columns of the same name. Rename one.") from None
-        if isinstance(frame, nw.DataFrame):
-            return _rows_of_frame(model, frame)
-    return _rows_of_array(model, _array(table))
+    try:
+        frame = nw.from_native(table, eager_only=True, pass_through=True)
+    except nw.exceptions.DuplicateError:
+        raise InvalidObservation("X has two columns of the same name. Rename one.") from None
+    if not isinstance(frame, nw.DataFrame):
+        return _rows_of_array(model, _array(table))
+    columns = (_series_values(column, column.name in model.slots) for column in frame.iter_columns())
+    return _rows_of_columns(model, frame.columns, columns, len(frame))
 
 
 def teaching(rows: Rows, y: Any, w: Any, t: Any) -> Rows:
@@ -79,19 +83,15 @@ def _rows_of_array(model: Accumulator, array: NDArray[Any]) -> Rows:
     return _rows_of_columns(model, names, iter(array.T), len(array))
 
 
-def _rows_of_frame(model: Accumulator, frame: Any) -> Rows:
-    names = frame.columns
-    # Where the library holds one block of numbers, this does not copy it.
-    if (
-        names
-        and not model.slots
-        and all(dtype.is_float() or dtype.is_integer() for dtype in frame.schema.values())
-    ):
-        array = np.asarray(frame.to_native())
-        if array.dtype.kind in NUMERIC_KINDS:
-            return Rows(names, array)
-    columns = (_series_values(column, column.name in model.slots) for column in frame.iter_columns())
-    return _rows_of_columns(model, names, columns, len(frame))
+def _rows_of_numeric_frame(frame: Any) -> Rows | None:
+    """A pandas or polars frame of plain numbers, in one step. One block of them is not even copied."""
+    if type(frame).__name__ != "DataFrame" or not hasattr(frame, "dtypes"):
+        return None
+    if not all(str(dtype).lower().startswith(("float", "int", "uint")) for dtype in set(frame.dtypes)):
+        return None
+    names, array = list(frame.columns), np.asarray(frame)
+    plain = array.dtype.kind in NUMERIC_KINDS and len(set(names)) == len(names) > 0
+    return Rows(names, array) if plain else None
 
 
 def _rows_of_columns(
@@ -132,11 +132,13 @@ def _column(name: str, values: Any, count: int, one_for_all: bool = False) -> ND
         column = _objects(values)
     elif isinstance(values, np.ndarray) or not hasattr(values, "__len__"):
         column = _array(values)
-    else:
+    elif (
+        column := np.asarray(values)
+    ).dtype.kind not in "iub":  # Those have no nulls, and need no more care.
         import narwhals as nw
 
         series = nw.from_native(values, series_only=True, pass_through=True)
-        column = _series_values(series, exact=True) if isinstance(series, nw.Series) else _array(values)
+        column = _series_values(series, exact=True) if isinstance(series, nw.Series) else column
     if one_for_all and not column.ndim:
         return np.repeat(column, count)
     if column.shape != (count,):

@@ -197,6 +197,18 @@ def test_a_huge_term_that_classes_share_does_not_swallow_the_others(huge):
     )
 
 
+@pytest.mark.parametrize("categorical", [None, [0]])
+def test_a_large_query_with_outliers_gives_what_its_rows_give_alone(categorical):
+    X, y = stream(rows=700, features=40, missing=0.1)
+    X[:, 0] = np.round(X[:, 0])
+    model = StreamingGNB(categorical=categorical)
+    model.learn_many(X, y)
+    X[::9, 3], X[::14, 5] = 1e3, -1e90
+    expected = [list(model.predict_proba_one(x).values()) for x in dicts(X)]
+    np.testing.assert_allclose(model.predict_proba_many(X), expected, 1e-9)
+    assert model.predict_many(X).tolist() == list(map(model.predict_one, dicts(X)))
+
+
 def test_a_weight_of_three_is_the_row_three_times():
     rows = [({"u": 1}, "a"), ({"u": 4}, "b"), ({"u": 6}, "b")]
     weighted, repeated = trained(rows), trained(rows + 3 * [({"u": 3}, "a")])

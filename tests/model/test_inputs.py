@@ -79,6 +79,21 @@ def test_a_row_must_map_names_to_values(model, x):
         model.learn_one(x, "a")
 
 
+def test_a_nan_weight_is_refused_after_a_numpy_one(model):
+    model.learn_one({"u": 3, "v": 12}, "a", np.float64(2))
+    with pytest.raises(InvalidObservation):
+        model.learn_one({"u": 3, "v": 12}, "a", math.nan)
+
+
+@pytest.mark.parametrize("rows", [3, 1000])
+@pytest.mark.parametrize("order", "CF")
+def test_a_query_with_an_infinite_value_is_refused_by_row(model, rows, order):
+    X = np.ones((rows, 2), order=order)
+    X[rows - 2, 1] = np.inf
+    with pytest.raises(InvalidObservation, match=f'Row {rows - 2}: "v" is inf'):
+        model.predict_many(X)
+
+
 def test_a_label_outside_the_priors_is_refused():
     with pytest.raises(InvalidObservation, match='"c" is not among the priors'):
         StreamingGNB(priors={"a": 0.5, "b": 0.5}).learn_one({"u": 1}, "c")

@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable
 
 from stream_gnb.model import layout as at
+from stream_gnb.model.kernels.ahead import predict_ahead
 from stream_gnb.model.kernels.gaussians import (
     add_to_sums,
     category_likelihood,
@@ -27,7 +28,7 @@ from stream_gnb.model.kernels.learning import (
 )
 from stream_gnb.model.kernels.loading import gather, load_dense, load_sparse, pad, scatter
 from stream_gnb.model.kernels.mixer import adapt_prediction, adapt_to_label, row_key
-from stream_gnb.model.kernels.predicting import predict, predict_ahead, write_prediction
+from stream_gnb.model.kernels.predicting import predict, write_prediction
 from stream_gnb.model.kernels.short_memories import remember
 from stream_gnb.model.layout import TINY, Floats
 
@@ -48,8 +49,8 @@ def stepper(sources: int, sparse: bool, adaptive: bool) -> Callable[[int, int, i
         ahead = False
         if not (sparse or adaptive):
             ahead = stop - first >= 32 and not inputs.labels.size and wanted != at.NOTHING
-            if ahead:
-                predict_ahead(state, work, inputs, first, stop, wanted)
+            if ahead and predict_ahead(state, work, inputs, first, stop, wanted):
+                return inputs.winners[stop - 1]
         for i in range(first, stop):
             if ahead and inputs.winners[i] >= 0:
                 continue
@@ -141,10 +142,3 @@ def dissector(sources: int) -> Callable[[int, int, Floats], int]:
         return width
 
     return log_densities
-
-
-def any_over(values: Floats, limit: float) -> bool:
-    found = False
-    for i in range(len(values)):
-        found |= abs(values[i]) > limit
-    return found

@@ -58,3 +58,11 @@ def scatter(cells: Floats, work: Work, c: int, width: int) -> None:
     for plane in range(cells.shape[1]):
         for f in range(width):
             cells[c, plane, np.uint64(work.columns[f])] = work.gathered[c, plane, f]
+
+
+@exact
+def any_over(values: Floats, limit: float) -> bool:
+    found = False
+    for i in range(len(values)):
+        found |= abs(values[i]) > limit
+    return found

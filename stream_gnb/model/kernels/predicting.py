@@ -6,77 +6,34 @@ from stream_gnb.model import layout as at
 from stream_gnb.model.kernels.gaussians import (
     gaussian,
     pool_variances,
-    prior_of,
     score_categories,
     score_classes,
-    sum_classes,
     term_of,
 )
 from stream_gnb.model.kernels.jit import apart, exact
-from stream_gnb.model.kernels.learning import (
-    current_decay,
-)
-from stream_gnb.model.kernels.loading import value_at
-from stream_gnb.model.layout import TINY, Floats, Inputs, Ints, State, Work
+from stream_gnb.model.layout import Floats, Inputs, State, Work
 
 HUGE_DISTANCE = 1e4  # Past this, rounding in the sum of a row's terms would show in the probabilities.
 
 
 @exact
 def predict(state: State, cells: Floats, work: Work, inputs: Inputs, i: int, width: int, decay: float) -> int:
-    smoothing = state.scalars[at.SMOOTHING]
+    """Give each class its SCORE, and return the winner."""
+    scores, smoothing = work.scores, state.scalars[at.SMOOTHING]
     pool_variances(cells, work.features, width, decay)
-    if (
-        decay == 1.0 and smoothing == 1.0
-    ):  # With the defaults as constants, the compiler drops a third of the work.
+    # With the defaults as constants, the compiler drops a third of the work.
+    if decay == 1.0 and smoothing == 1.0:
         score_classes(state, cells, work, width, 1.0, 1.0)
     else:
         score_classes(state, cells, work, width, decay, smoothing)
-    winner = _choose(state.tallies, inputs.codes, i, decay, work.scores)
-    return (
-        _rescore(cells, work, width, decay, smoothing, winner)
-        if _is_huge(work.scores, winner, width)
-        else winner
-    )
-
-
-@apart
-def predict_ahead(state: State, work: Work, inputs: Inputs, first: int, stop: int, wanted: int) -> None:
-    """While nothing is learned the Gaussians stand still, so the loops can run across rows, which is faster.
-
-    A row with a huge distance is left for `predict`.
-    """
-    features, gaussians, scores, block = work.features, work.gaussians, work.scores, work.block
-    classes, width, decay = len(gaussians), inputs.width, current_decay(state.scalars)
-    sum_classes(state.cells, features, width, decay)
-    pool_variances(state.cells, features, width, decay)
-    for c in range(classes):
-        scores[at.LOG_PRIOR, c] = math.log(prior_of(state, c))
-        for f in range(width):
-            centre, precision = gaussian(state.cells, features, c, f, decay, state.scalars[at.SMOOTHING])
-            gaussians[c, at.CENTRE, f], gaussians[c, at.PRECISION, f] = centre, precision
-            gaussians[c, at.LOG_PRECISION, f] = math.log(min(precision * features[at.OVERALL, f], 1e300))
-    for start in range(first, stop, block.shape[1]):
-        count = min(block.shape[1], stop - start)
-        for c in range(classes):
-            for r in range(count):
-                block[c, r] = 0.0
-        for f in range(width):
-            if features[at.OVERALL, f] > TINY:
-                for r in range(count):
-                    block[classes, r] = value_at(inputs, start + r, f)
-                for c in range(classes):
-                    centre, precision = gaussians[c, at.CENTRE, f], gaussians[c, at.PRECISION, f]
-                    log_precision = gaussians[c, at.LOG_PRECISION, f]
-                    for r in range(count):
-                        x = block[classes, r]
-                        block[c, r] += term_of(x, centre, precision) - log_precision if x == x else 0.0
-        for r in range(count):
-            for c in range(classes):
-                scores[at.PEAK, c], scores[at.DISTANCE, c] = scores[at.LOG_PRIOR, c], block[c, r]
-            winner = _choose(state.tallies, inputs.codes, start + r, decay, scores)
-            if not _is_huge(scores, winner, width):
-                write_prediction(scores, winner, inputs, start + r, wanted)
+    if inputs.codes.size:
+        score_categories(state.tallies, inputs.codes, i, decay, scores)
+    for c in range(scores.shape[1]):
+        scores[at.SCORE, c] = scores[at.PEAK, c] - 0.5 * scores[at.DISTANCE, c]
+    winner = highest(scores, at.SCORE)
+    if winner >= 0 and is_huge(scores[at.DISTANCE, winner], width):
+        return _rescore(cells, work, width, decay, smoothing, winner)
+    return winner
 
 
 @exact
@@ -109,18 +66,8 @@ def highest(scores: Floats, which: int) -> int:
 
 
 @exact
-def _choose(tallies: Floats, codes: Ints, i: int, decay: float, scores: Floats) -> int:
-    """Give each class its SCORE, from its PEAK, its DISTANCE and the categories. Return the winner."""
-    if codes.size:
-        score_categories(tallies, codes, i, decay, scores)
-    for c in range(scores.shape[1]):
-        scores[at.SCORE, c] = scores[at.PEAK, c] - 0.5 * scores[at.DISTANCE, c]
-    return highest(scores, at.SCORE)
-
-
-@exact
-def _is_huge(scores: Floats, winner: int, width: int) -> bool:
-    return winner >= 0 and scores[at.DISTANCE, winner] > HUGE_DISTANCE + 4.0 * width
+def is_huge(distance: float, width: int) -> bool:
+    return distance > HUGE_DISTANCE + 4.0 * width
 
 
 @apart
