@@ -12,6 +12,7 @@ from stream_gnb.errors import StreamGNBError, printable
 from stream_gnb.evaluation.comparison import BASELINES, Comparison
 from stream_gnb.evaluation.scorecard import Scorecard
 from stream_gnb.evaluation.wording import HEADINGS, TITLES, cells, headline, notes
+from stream_gnb.model.names import label_order
 
 try:
     import jinja2
@@ -23,7 +24,6 @@ except ImportError:
     ) from None
 
 MOST_CLASSES = 50
-WINDOWS = 25
 # Okabe and Ito's colours, for colour-blind readers. Widths differ, so that equal lines all show.
 LINES: dict[str, dict[str, Any]] = {
     "default": {"color": "#0072b2", "linewidth": 2.8},
@@ -41,6 +41,7 @@ class Confusion(NamedTuple):
 
 def render_report(comparison: Comparison) -> str:
     models = {name: card for name, card in comparison.scorecards.items() if name not in BASELINES}
+    windows = min(max(comparison.rows_scored // 100, 4), 25)  # Under 100 rows, a window is mostly noise.
     template = resources.files(__package__).joinpath("report.html").read_text(encoding="utf-8")
     return jinja2.Template(template, autoescape=True, trim_blocks=True, lstrip_blocks=True).render(
         source=printable(PurePath(comparison.source).name),
@@ -48,18 +49,18 @@ def render_report(comparison: Comparison) -> str:
         headings=HEADINGS,
         scores=[cells(score) for score in comparison.scores()],
         notes=notes(comparison),
-        window=int(models["river"].timeline.rolling_accuracy(WINDOWS)[0][0]),
-        rolling=_image(_rolling_accuracy(comparison.scorecards)),
+        window=int(models["river"].timeline.rolling_accuracy(windows)[0][0]),
+        rolling=_image(_rolling_accuracy(comparison.scorecards, windows)),
         calibration=_image(_calibration(models)),
         confusions={TITLES[name]: _confusion(card, comparison.classes) for name, card in models.items()},
     )
 
 
-def _rolling_accuracy(scorecards: dict[str, Scorecard]) -> Figure:
+def _rolling_accuracy(scorecards: dict[str, Scorecard], windows: int) -> Figure:
     figure = Figure((10, 4), layout="constrained")
     axes = figure.subplots()
     for name, card in scorecards.items():
-        rows, accuracy = card.timeline.rolling_accuracy(WINDOWS)
+        rows, accuracy = card.timeline.rolling_accuracy(windows)
         axes.plot(rows, accuracy, label=TITLES[name], **LINES[name])
     axes.set(xlabel="Rows scored", ylabel="Accuracy")
     axes.xaxis.set_major_formatter("{x:,.0f}")
@@ -98,7 +99,7 @@ def _image(figure: Figure) -> str:
 def _confusion(card: Scorecard, classes: list[Any]) -> Confusion:
     """The most frequent classes in order of label, then all the others as one."""
     by_size = np.argsort(-card.confusion.sum(axis=1), kind="stable")
-    shown = sorted(by_size[:MOST_CLASSES], key=lambda c: (isinstance(classes[c], str), classes[c]))
+    shown = sorted(by_size[:MOST_CLASSES], key=lambda c: label_order(classes[c]))
     labels = [printable(classes[c]) for c in shown]
     if others := len(by_size[MOST_CLASSES:]):
         labels.append(f"({others:,} more)")
