@@ -5,6 +5,9 @@ import reprlib
 from collections.abc import Collection
 from itertools import islice
 
+_short = reprlib.Repr()
+_short.maxother = 60
+
 
 class StreamGNBError(Exception):
     """The base of every error that this package raises on purpose."""
@@ -39,7 +42,7 @@ def quoted(value: object) -> str:
     elif isinstance(value, int) and value.bit_length() > 256:
         text = "a huge integer"
     else:
-        text = reprlib.repr(value)
+        text = _short.repr(value)
     return printable(text)
 
 

@@ -86,7 +86,8 @@ class BatchRun:
             row_step=0,
             column_step=0,
         )
-        return Job(model.state, model.work, self._with_values(inputs))
+        inputs = self._with_values(inputs)
+        return Job(model.state, model.work, inputs, sparse=inputs.starts.size > 0)
 
     def _with_values(self, inputs: Inputs) -> Inputs:
         """Line the rows' columns up with the model's."""

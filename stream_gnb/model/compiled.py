@@ -21,13 +21,13 @@ log = logging.getLogger("stream_gnb")
 class Job:
     """A model's arrays and some rows, ready for the kernels. Valid until the model gains a name."""
 
-    def __init__(self, state: State, work: Work, inputs: Inputs) -> None:
+    def __init__(self, state: State, work: Work, inputs: Inputs, sparse: bool) -> None:
         self.inputs = inputs
         self._arrays = state, work, inputs  # The kernels hold only their addresses.
         self._memory = np.empty(JOB_BYTES // 8, np.int64)
         self.address = self._memory.ctypes.data
         _compiled("store_job")(self.address, self._arrays)
-        self.step = _compiled("step", inputs.starts.size > 0, state.samples.size > 0)
+        self.step = _compiled("step", sparse, state.samples.size > 0)
 
     def log_densities(self, i: int, out: Floats) -> int:
         return int(_compiled("log_densities")(self.address, i, out))

@@ -15,14 +15,14 @@ from typing import Any
 import numpy as np
 
 from stream_gnb.model.accumulator import Accumulator
-from stream_gnb.model.compiled import Job
+from stream_gnb.model.compiled import Job, any_too_large
 from stream_gnb.model.layout import LARGEST_VALUE, NO_BOOLS, NO_FLOATS, NO_INTS, TOO_LARGE, Inputs
 from stream_gnb.model.names import is_missing
 from stream_gnb.model.screening import LARGEST_WEIGHT
 
 CANNOT = TOO_LARGE
 _NO_WEIGHT = object()
-_UNUSUAL = (KeyError, TypeError, ValueError, OverflowError, struct.error)
+_UNUSUAL = (AttributeError, KeyError, TypeError, ValueError, OverflowError, struct.error)
 
 
 class OneRow:
@@ -51,7 +51,7 @@ class OneRow:
             row_step=0,
             column_step=1,
         )
-        self._dense = Job(model.state, model.work, inputs)
+        self._dense = Job(model.state, model.work, inputs, sparse=False)
         # A memoryview reads and writes a few numbers several times faster than an array does.
         self._values, self._columns = inputs.values.data.cast("B"), inputs.columns.data.cast("B")
         self._dense_values = self._values[: 8 * width]
@@ -74,7 +74,7 @@ class OneRow:
                 if self._clock:
                     self._load_time(t)
             if type(x) is not dict:  # A defaultdict or a Counter would make up values for absent keys.
-                x = dict(x.items()) if hasattr(x, "items") else None
+                x = dict(x.items())
             if (self._slots and not self._load_categories(x, wanted)) or len(x) != self._size:
                 job = self._load_sparse(x, wanted)
             else:
@@ -93,7 +93,8 @@ class OneRow:
     @cached_property
     def _sparse(self) -> Job:
         inputs = self._dense.inputs._replace(starts=self._starts, width=0)
-        return Job(self._model.state, self._model.work, inputs)
+        # An empty model has nothing to gather. Its first query should not compile a kernel of its own.
+        return Job(self._model.state, self._model.work, inputs, sparse=bool(self.classes))
 
     def _load_weight(self, w: Any) -> None:
         if not 0.0 < w <= LARGEST_WEIGHT:
@@ -132,6 +133,8 @@ class OneRow:
             self._values[: 8 * count] = _packer(count, "d")(*x.values())
         except struct.error:
             self._values[: 8 * count] = _packer(count, "d")(*_without_none(x.values()))
+        if not self.classes and any_too_large(self._dense.inputs.values[:count]):
+            raise ValueError(x)
         self._starts[1] = count
         return self._sparse
 

@@ -56,8 +56,10 @@ def check_names(model: Accumulator, rows: Rows) -> bool:
 
 
 def not_a_number(name: Feature, value: object) -> str:
-    advice = " or name the feature in categorical" if isinstance(value, str) else ""
-    return f"{quoted(name)} is {quoted(value)}, which is not a number. Fix the value{advice}."
+    problem = f"{quoted(name)} is {quoted(value)}, which is"
+    if isinstance(value, str):
+        return f"{problem} text. Convert it to a number, or name the feature in categorical."
+    return f"{problem} not a number. Convert it to one, or leave it out."
 
 
 def too_large(name: Feature, value: object) -> str:

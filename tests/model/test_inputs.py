@@ -74,7 +74,10 @@ def test_a_bad_label_or_weight_changes_nothing(model, arguments):
 
 
 @pytest.mark.parametrize("x", [[1, 2], None, "uv", {("a", 1): 2.0}, {1.5: 2.0}])
-def test_a_row_must_map_names_to_values(model, x):
+@pytest.mark.parametrize("categorical", [None, ["c"]])
+def test_a_row_must_map_names_to_values(x, categorical):
+    model = StreamingGNB(categorical=categorical)
+    model.learn_one({"u": 1}, "a")
     with pytest.raises(InvalidObservation):
         model.learn_one(x, "a")
 
@@ -92,6 +95,11 @@ def test_a_query_with_an_infinite_value_is_refused_by_row(model, rows, order):
     X[rows - 2, 1] = np.inf
     with pytest.raises(InvalidObservation, match=f'Row {rows - 2}: "v" is inf'):
         model.predict_many(X)
+
+
+def test_an_empty_model_checks_a_query_too():
+    with pytest.raises(InvalidObservation, match='"u" is inf'):
+        StreamingGNB().predict_one({"u": math.inf})
 
 
 def test_a_label_outside_the_priors_is_refused():

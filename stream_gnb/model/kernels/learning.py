@@ -4,7 +4,7 @@ Forgetting is lazy. New rows are stored heavier instead of old rows being made l
 `current_decay` turns a stored weight into a true one.
 """
 
-import math
+import numpy as np
 
 from stream_gnb.model import layout as at
 from stream_gnb.model.kernels.jit import apart, exact
@@ -59,7 +59,7 @@ def count_categories(tallies: Floats, codes: Ints, i: int, c: int, weight: float
 @exact
 def current_decay(scalars: Floats) -> float:
     rate = scalars[at.DECAY_RATE]
-    return math.exp2((scalars[at.ORIGIN] - scalars[at.NOW]) * rate) if rate else 1.0
+    return np.exp2((scalars[at.ORIGIN] - scalars[at.NOW]) * rate) if rate else 1.0
 
 
 @apart
@@ -88,4 +88,4 @@ def advance_clock(state: State, times: Floats, i: int) -> float:
     scalars[at.NOW] = max(scalars[at.NOW], time)
     if (scalars[at.NOW] - scalars[at.ORIGIN]) * scalars[at.DECAY_RATE] > LARGEST_AGE:
         _settle(state.cells, state.weights, state.tallies, scalars)
-    return math.exp2((time - scalars[at.ORIGIN]) * scalars[at.DECAY_RATE])
+    return np.exp2((time - scalars[at.ORIGIN]) * scalars[at.DECAY_RATE])
