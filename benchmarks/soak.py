@@ -12,7 +12,6 @@ from itertools import product
 
 import click
 import numpy as np
-from msgspec.structs import replace
 
 from stream_gnb.kafka import KafkaSettings, LocalBroker, export_model
 from tests.kafka.faulty_worker import Fault
@@ -141,33 +140,36 @@ def scale(clients: tuple[str, ...], long_run: int, **_: object) -> None:
             new_group(broker, partitions=4, client=client, **DEFAULT_TIMEOUTS) as group,
         ):
             block = [json.dumps(event).encode() for event in group.draw(10_000)]
-            producer = group.new_producer(**{"compression.type": "lz4", "linger.ms": 100})
-            sent, megabytes = 0, []
-
             # Small commits first: it is commits, not events, that lengthen the state topic.
-            worker = group.start(settings={"max_poll_records": 50})
-            for total in (long_run // 100, long_run // 10, long_run):
-                for number in range((total - sent) // len(block)):
-                    group.send(block, producer=producer, partition=number % 4)
-                sent = total
-                eventually(lambda n=total: _learned(group) == n, f"{total:,} events", seconds=3600)
+            _feed_until(group, block, long_run // 100)
+            group.drain({"max_poll_records": 50})
+            # All at once, so that the worker's buffers are as full at the first sample as at the last.
+            _feed_until(group, block, long_run)
+            worker, megabytes = _timed_start(group, long_run // 100), []
+            for events in range(long_run // 10, long_run + 1, long_run // 10):
+                eventually(lambda n=events: sum(group.ends(group.settings.output_topic)) >= n, "events", 600)
                 megabytes.append(_resident_megabytes(worker))
-                if total != long_run // 10:
-                    worker.stop()
-                    worker = group.start().wait_for("Restored")
-                    seconds = float(re.findall(r"Restored .* in (\S+) s", worker.log)[0])
-                    print(f"scale: {client} restored in {seconds} s after {total:,} events (target: 5 s)")
-                    assert seconds < 5
-            early, late = megabytes[1:]
-            print(f"scale: {client} held {early} MB after a tenth of those events, and {late} MB after all")
-            assert late < 1.15 * early
+            print(f"scale: {client} held {megabytes} MB after each {long_run // 10:,} events")
+            eventually(
+                lambda g=group: sum(export_model(g.settings).class_counts.values()) == long_run, "the end"
+            )
+            worker.stop()
+            _timed_start(group, long_run)
+            assert megabytes[-1] < 1.15 * megabytes[0]
 
 
-def _learned(group: Group) -> float:
-    time.sleep(1)
-    if not group.workers[0].assignments or "commit" not in group.workers[0].log:
-        return 0
-    return sum(export_model(replace(group.settings, client="confluent")).class_counts.values())
+def _feed_until(group: Group, block: list[bytes], total: int) -> None:
+    producer = group.new_producer(**{"compression.type": "lz4", "linger.ms": 100})
+    for number in range((total - sum(group.ends(group.settings.input_topic))) // len(block)):
+        group.send(block, producer=producer, partition=number % 4)
+
+
+def _timed_start(group: Group, events: int) -> WorkerProcess:
+    worker = group.start().wait_for("Restored")
+    seconds = float(re.findall(r"Restored .* in (\S+) s", worker.log)[0])
+    print(f"scale: {group.settings.client} restored in {seconds} s after {events:,} events (target: 5 s)")
+    assert seconds < 5
+    return worker
 
 
 def _resident_megabytes(worker: WorkerProcess) -> int:
