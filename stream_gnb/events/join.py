@@ -1,7 +1,7 @@
 """One partition's events that wait for their labels, and labels that came before their events.
 
 Record time drives expiry. What changed since the last commit is handed out as chunks of a journal,
-from which `restore` rebuilds the rest. A chunk is needed until the last row it added has left.
+from which `restore` rebuilds the rest.
 """
 
 import math
@@ -12,10 +12,9 @@ from typing import Any
 import msgspec
 
 from stream_gnb.errors import StreamGNBError
+from stream_gnb.events.journal import Journal, in_chunks
 from stream_gnb.events.mapping import LateLabels
 from stream_gnb.model import Label
-
-CHUNK_BYTES = 500_000
 
 
 class Waiting(msgspec.Struct, array_like=True, gc=False):
@@ -48,7 +47,7 @@ class LabelJoin:
         self.settings = settings
         self.clock = -math.inf
         self.earliest_deadline = -math.inf  # `expire` has nothing to do until the clock passes this.
-        self.next_chunk = 0
+        self._journal = Journal[Waiting]()
         self._most_bytes = settings.max_waiting_megabytes * 2**20
         self._rows: OrderedDict[int, Waiting] = OrderedDict()
         # All rows of one id are events or all are labels. Most ids have one row, and a deque is large.
@@ -62,19 +61,20 @@ class LabelJoin:
         cls, settings: LateLabels, first_live_chunk: int, chunks: Sequence[bytes], clock: float
     ) -> "LabelJoin":
         join = cls(settings)
-        join.clock, join.next_chunk = clock, first_live_chunk + len(chunks)
+        join.clock, join._journal = clock, Journal(first_live_chunk)
         live: dict[int, Waiting] = {}
         for data in chunks:
             try:
                 chunk = msgspec.msgpack.decode(data, type=_Chunk)
             except (ValueError, RecursionError) as error:
                 raise StreamGNBError(f"The stored rows that wait for labels are damaged: {error}.") from None
+            join._journal.append(chunk.added)
             live.update((row.number, row) for row in chunk.added)
             for number in chunk.removed:
                 live.pop(number, None)
             join._next_number = max([join._next_number, *(row.number + 1 for row in chunk.added)])
         shared: dict[bytes, bytes] = {}
-        for row in live.values():
+        for row in map(live.__getitem__, sorted(live)):
             row.names = shared.setdefault(row.names, row.names)
             join._insert(row)
         return join
@@ -85,8 +85,11 @@ class LabelJoin:
 
     @property
     def first_live_chunk(self) -> int:
-        oldest = next(iter(self._rows.values()), None)
-        return oldest.chunk if oldest and oldest.chunk >= 0 else self.next_chunk
+        return self._journal.first_live_chunk
+
+    @property
+    def next_chunk(self) -> int:
+        return self._journal.next_chunk
 
     def expire(self) -> Iterator[Waiting]:
         """Remove the rows whose wait is over by the clock."""
@@ -118,19 +121,15 @@ class LabelJoin:
 
     def take_changes(self) -> list[bytes]:
         """The journal's new chunks, which are numbered on from `next_chunk`."""
-        chunks, size = [_Chunk([], self._removed)], 0
-        for row in self._added:
-            if row.number in self._rows:
-                if size > CHUNK_BYTES:
-                    chunks.append(_Chunk([], []))
-                    size = 0
-                row.chunk = self.next_chunk + len(chunks) - 1
-                chunks[-1].added.append(row)
-                size += row.size
-        self._added, self._removed = [], []
-        if not self._rows or not (chunks[0].added or chunks[0].removed):
+        added = [row for row in self._added if row.number in self._rows]
+        removed, self._added, self._removed = self._removed, [], []
+        added += self._journal.trim(self._rows, self._bytes, sum(row.size for row in added))
+        if not added and (not removed or self.first_live_chunk == self.next_chunk):
             return []
-        self.next_chunk += len(chunks)
+        chunks = [_Chunk(rows, []) for rows in in_chunks(added)]
+        chunks[0].removed = removed
+        for chunk in chunks:
+            self._journal.append(chunk.added)
         return list(map(msgspec.msgpack.encode, chunks))
 
     def _insert(self, row: Waiting) -> None:

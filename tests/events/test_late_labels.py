@@ -122,6 +122,25 @@ def test_restoring_from_the_trimmed_journal_after_every_batch_changes_nothing(si
     assert rejects == len(expected.rejects) and len(journal) <= 130 // size + 2
 
 
+def test_events_whose_labels_never_come_do_not_keep_the_whole_journal(monkeypatch):
+    monkeypatch.setattr("stream_gnb.events.journal.SLACK_BYTES", 20_000)
+    settings = LateLabels(wait_seconds=1000, default="never")
+    processor, join, journal, longest = Processor(StreamingGNB()), LabelJoin(settings), {}, 0
+    for n in range(600):
+        documents = [event(n, u=n), label(n - 1)] if n % 50 else [event(n, u=n)]
+        feed(processor, documents, times=[n] * len(documents), join=join)
+        first = join.next_chunk
+        journal |= dict(enumerate(join.take_changes(), first))
+        journal = {number: chunk for number, chunk in journal.items() if number >= join.first_live_chunk}
+        longest = max(longest, len(journal))
+        if n % 7 == 0:
+            join = LabelJoin.restore(settings, join.first_live_chunk, list(journal.values()), join.clock)
+    assert longest < 20
+    assert join.waiting == 12  # 49, 99 and so on; and they still expire in their order of arrival.
+    feed(processor, [{"features": {"u": 0}}], times=[1200], join=join)
+    assert (processor.model.class_counts["never"], processor.model.mean("never", "u")) == (4, 124)
+
+
 def test_a_damaged_journal_is_our_own_error():
     with pytest.raises(StreamGNBError, match="damaged"):
         LabelJoin.restore(LateLabels(wait_seconds=1), 0, [b"\x93\x01"], 0.0)
