@@ -29,8 +29,9 @@ def add_to_sums(cells: Floats, features: Floats, c: int, width: int, decay: floa
 @exact
 def sum_classes(cells: Floats, features: Floats, width: int, decay: float) -> None:
     for f in range(width):
-        features[at.FREEDOM_SUM, f] = features[at.M2_SUM, f] = 0.0
-    for c in range(len(cells) - 1):
+        features[at.FREEDOM_SUM, f] = freedom_of(cells[0, COUNT, f] * decay)
+        features[at.M2_SUM, f] = cells[0, M2, f]
+    for c in range(1, len(cells) - 1):
         add_to_sums(cells, features, c, width, decay, 1.0)
 
 
