@@ -52,6 +52,7 @@ def on_kafka_python(transform, servers, source, sink, group):
     if not transform:
         producer.init_transactions()
     gc.freeze()
+    gc.set_threshold(50_000, 2, 2)  # As `serve` does.
     while True:
         polled = consumer.poll(1000, RIVER_BATCH if transform else COPY_BATCH)
         if polled and transform:
@@ -94,6 +95,7 @@ def on_confluent(transform, servers, source, sink, group):
     if not transform:
         producer.init_transactions()
     gc.freeze()
+    gc.set_threshold(50_000, 2, 2)  # As `serve` does.
     while True:
         first = consumer.poll(1)  # `consume` alone would wait for a full batch.
         if first is None:

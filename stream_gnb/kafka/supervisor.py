@@ -92,7 +92,7 @@ def _work(make_worker: MakeWorker, monitor: Monitor, must_stop: Callable[[], boo
 
     watcher = threading.Thread(target=watch, name="stop-watcher", daemon=True)
     watcher.start()
-    gc.freeze()  # Full collections over numba's many objects would show in the latency.
+    tune_garbage_collector()
     try:
         worker.run()
     finally:
@@ -226,3 +226,9 @@ def _stop_all(children: list[_Child]) -> list[str]:
         child.ask_to_stop()
     deadline = time.monotonic() + STOP_SECONDS + 2
     return [failure for child in children if (failure := child.wait(deadline))]
+
+
+def tune_garbage_collector() -> None:
+    """For a process that is only a worker."""
+    gc.freeze()  # Full collections over numba's many objects would show in the latency.
+    gc.set_threshold(50_000, 2, 2)  # A batch makes and frees that many objects; the default is 700.

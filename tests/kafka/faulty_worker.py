@@ -15,6 +15,7 @@ from stream_gnb import StreamGNBError
 from stream_gnb.kafka import Worker
 from stream_gnb.kafka.learner import Learner
 from stream_gnb.kafka.store import Store
+from stream_gnb.kafka.supervisor import tune_garbage_collector
 
 BATCH_STEPS = ("poll", "begin", "outputs", "state", "offsets", "commit")
 
@@ -157,6 +158,7 @@ def main(folder: Path, settings, fault, memory_cap, arguments):
     try:
         worker = Worker(settings, **arguments)
         signal.signal(signal.SIGTERM, lambda *_: worker.stop())
+        tune_garbage_collector()
         worker.run()
     except StreamGNBError as error:
         log.info("%s: %s", type(error).__name__, error)

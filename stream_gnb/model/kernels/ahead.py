@@ -62,7 +62,7 @@ def _score_block(work: Work, inputs: Inputs, start: int, count: int) -> bool:
         log_prior = work.scores[at.LOG_PRIOR, c]
         for r in range(count):
             block[c, r] = log_prior
-    if inputs.row_step > 32:  # Reading long rows in order first brings them into the cache far faster.
+    if inputs.row_step > 8:  # Reading long rows in order first brings them into the cache far faster.
         too_large = any_over(
             inputs.values[start * inputs.row_step :][: count * inputs.row_step], at.LARGEST_VALUE
         )
