@@ -1,10 +1,8 @@
 """One model's running scores, in memory that does not grow with the stream."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
-Ints = NDArray[np.int64]
+from stream_gnb.model import Bools, Floats, Ints
 
 SMALLEST_PROBABILITY = 1e-15  # Log loss is infinite without a floor.
 CONFIDENCE_BINS = 10
@@ -19,7 +17,7 @@ class Timeline:
         self._span = 1
         self._hits = np.zeros(SPANS)
 
-    def extend(self, right: NDArray[np.bool_]) -> None:
+    def extend(self, right: Bools) -> None:
         while self.rows + len(right) > self._span * SPANS:
             self._hits = np.pad(self._hits.reshape(-1, 2).sum(axis=1), (0, SPANS // 2))
             self._span *= 2

@@ -7,7 +7,7 @@ from stream_gnb.events.join import LabelJoin
 from stream_gnb.events.mapping import MISSING_WORDS, EventMapping, LateLabels
 from stream_gnb.events.mapping_check import MappingCheck, WrongMapping
 from stream_gnb.events.processor import Processor
-from stream_gnb.events.values import label_of, label_text
+from stream_gnb.events.values import id_text, label_of, label_text
 
 __all__ = [
     "MISSING_WORDS",
@@ -27,6 +27,7 @@ __all__ = [
     "WrongMapping",
     "encode_dead_letter",
     "encode_predictions",
+    "id_text",
     "label_of",
     "label_text",
 ]

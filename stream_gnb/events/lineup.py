@@ -9,7 +9,7 @@ from stream_gnb.events import stored_rows
 from stream_gnb.events.batch import Counts, Reject
 from stream_gnb.events.decoder import Events, key_text
 from stream_gnb.events.join import LabelJoin, Waiting
-from stream_gnb.events.values import label_of
+from stream_gnb.events.values import id_text, label_of
 from stream_gnb.model import Coded, Ints, Predictions, Refusal, Rows
 
 
@@ -72,7 +72,7 @@ class Lineup:
         join, events = self._join, self._events
         skipped = {*events.refused, *events.tombstones}
         records = zip(
-            [id if type(id) is str or id is None else str(label_of(id)) for id in events.ids],
+            map(id_text, events.ids),
             np.asarray(events.records.positions).tolist(),
             self._times.tolist(),
             self._weights.tolist(),

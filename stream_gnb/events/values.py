@@ -29,6 +29,11 @@ def label_text(label: Label) -> str:
     return str(label).lower() if isinstance(label, bool) else str(label)
 
 
+def id_text(id: Any) -> str | None:
+    """An id as the text by which a label finds its event, and as which `send` keys both."""
+    return id if isinstance(id, str) or id is None else str(label_of(id))
+
+
 def canonical(column: Coded, known: Collection[Label], missing: Collection[str]) -> Coded:
     """Give each value the known one with the same canonical text, or else its canonical form."""
     values: list[Any] = []

@@ -8,10 +8,10 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from stream_gnb.events import MISSING_WORDS, Batch, EventMapping, label_of
+from stream_gnb.events import MISSING_WORDS, Batch, EventMapping, id_text
 from stream_gnb.files.plan import FEATURE_ROLES, Plan
 from stream_gnb.files.roles import Role
-from stream_gnb.model import Coded, Rows
+from stream_gnb.model import Rows
 
 _encode = msgspec.json.Encoder().encode
 
@@ -52,7 +52,7 @@ def encode_events(batch: Batch, mapping: EventMapping) -> Iterator[tuple[bytes |
     for id, features, label, weight, queried in zip(
         repeat(None) if batch.ids is None else batch.ids,
         _features(rows),
-        repeat(None) if rows.labels is None else _values(rows.labels),
+        repeat(None) if rows.labels is None else rows.labels.tolist(),
         repeat(None) if rows.weights is None else rows.weights.tolist(),
         repeat(True) if rows.queried is None else rows.queried.tolist(),
         strict=False,
@@ -60,7 +60,7 @@ def encode_events(batch: Batch, mapping: EventMapping) -> Iterator[tuple[bytes |
         parts = {mapping.id: id, "features": features if queried else None, mapping.label: label}
         if mapping.weight:
             parts[mapping.weight] = weight
-        key = None if id is None else (id if isinstance(id, str) else str(label_of(id))).encode()
+        key = None if (text := id_text(id)) is None else text.encode()
         yield key, _encode({name: part for name, part in parts.items() if part is not None})
 
 
@@ -74,13 +74,9 @@ def _features(rows: Rows) -> list[dict[Any, Any]]:
         spans = map(slice, rows.starts[:-1].tolist(), rows.starts[1:].tolist())
         features = [dict(zip(names[span], values[span], strict=True)) for span in spans]
     for name, column in rows.categories.items():
-        for row, value in zip(features, _values(column), strict=True):
+        for row, value in zip(features, column.tolist(), strict=True):
             row[name] = value
     return features
-
-
-def _values(column: Coded) -> list[Any]:
-    return list(map([*column.values, None].__getitem__, column.codes.tolist()))
 
 
 def _toml(value: object) -> str:

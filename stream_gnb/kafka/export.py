@@ -5,6 +5,7 @@ from stream_gnb.kafka.errors import Refusal
 from stream_gnb.kafka.settings import KafkaSettings
 from stream_gnb.kafka.state import MANIFEST, corrupt
 from stream_gnb.kafka.store import Store
+from stream_gnb.kafka.topics import find_topic
 from stream_gnb.kafka.view import View
 from stream_gnb.kafka.waiting import Waiter
 from stream_gnb.model import StreamingGNB
@@ -18,7 +19,7 @@ def export_model(settings: KafkaSettings) -> StreamingGNB:
         f'There is no model in "{name}". Check group_id and state_topic, and that a worker has run.'
     )
     with Clients(settings) as clients:
-        topic = waiter.retry(f'the metadata of "{name}"', lambda: clients.admin.describe([name])).get(name)
+        topic = find_topic(clients.admin, name, waiter)
         if topic is None:
             raise no_state
         store = Store(clients, name, topic.partitions, waiter)

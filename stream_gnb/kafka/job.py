@@ -73,7 +73,5 @@ class Job:
 
 def difference(old: StreamingGNB, new: StreamingGNB) -> str | None:
     """The first setting in which two models differ, in words."""
-    for name, was in old.settings.arguments().items():
-        if was != (now := new.settings.arguments()[name]):
-            return f"{name}={quoted(was)}, not {quoted(now)}"
-    return None
+    changes = old.settings.differences(new.settings)
+    return next((f"{name}={was}, not {now}" for name, was, now in changes), None)

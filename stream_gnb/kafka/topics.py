@@ -48,7 +48,7 @@ def input_topics(settings: KafkaSettings) -> list[str]:
 
 
 def existing_topic(admin: Admin, name: str, waiter: Waiter) -> Topic:
-    topic = _describe(admin, name, waiter)
+    topic = find_topic(admin, name, waiter)
     if topic is None:
         raise Refusal(f'The topic "{name}" does not exist. Check its name, or create it.')
     return topic
@@ -59,11 +59,11 @@ def ensure_topic(
 ) -> Topic:
     what = f'the topic "{name}" to be created'
     attempts = waiter.attempts(what)
-    while (topic := _describe(admin, name, waiter)) is None:
+    while (topic := find_topic(admin, name, waiter)) is None:
         next(attempts)
         waiter.retry(what, lambda: admin.create(name, partitions, config))
     return topic
 
 
-def _describe(admin: Admin, name: str, waiter: Waiter) -> Topic | None:
+def find_topic(admin: Admin, name: str, waiter: Waiter) -> Topic | None:
     return waiter.retry(f'the metadata of "{name}"', lambda: admin.describe([name])).get(name)

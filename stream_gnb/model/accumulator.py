@@ -133,7 +133,10 @@ class Accumulator:
 
     def _check_mergeable(self, other: "Accumulator") -> None:
         if differences := self.settings.differences(other.settings):
-            raise IncompatibleModels(f"The models have different settings: {'; '.join(differences)}.")
+            phrases = (
+                f"{name} is {ours} in one and {theirs} in the other" for name, ours, theirs in differences
+            )
+            raise IncompatibleModels(f"The models have different settings: {'; '.join(phrases)}.")
         if "rows" in (self.clock, other.clock):
             raise IncompatibleModels(
                 "A half-life counted in rows cannot be merged, because nothing says how the two models' rows "

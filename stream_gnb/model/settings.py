@@ -23,12 +23,11 @@ class ModelSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
     def arguments(self) -> dict[str, Any]:
         return msgspec.structs.asdict(self) | {"priors": dict(self.priors) if self.priors else None}
 
-    def differences(self, other: "ModelSettings") -> list[str]:
+    def differences(self, other: "ModelSettings") -> list[tuple[str, str, str]]:
+        """Each setting that differs: its name, and both values quoted for a message."""
         ours, theirs = self.arguments(), other.arguments()
         return [
-            f"{name} is {quoted(ours[name])} in one and {quoted(theirs[name])} in the other"
-            for name in ours
-            if ours[name] != theirs[name]
+            (name, quoted(ours[name]), quoted(theirs[name])) for name in ours if ours[name] != theirs[name]
         ]
 
 
