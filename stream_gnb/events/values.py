@@ -39,6 +39,8 @@ def canonical(column: Coded, known: Collection[Label], missing: Collection[str])
     values: list[Any] = []
     by_text: dict[str, Label] | None = None
     for value in column.values:
+        if isinstance(value, float):  # 1.0 equals a prior's 1, so it would pass for known as it is.
+            value = label_of(value)
         if isinstance(value, str) and value.strip() in missing and value not in known:
             value = None
         elif value not in known and (value := label_of(value)) not in known:

@@ -111,6 +111,12 @@ def test_a_label_takes_the_existing_class_with_the_same_text(known, spellings):
     assert model.class_counts == model.category_counts(known, "c") == {known: 1 + len(spellings)}
 
 
+def test_a_label_that_only_the_priors_know_takes_their_form():
+    model = StreamingGNB(priors={0: 0.5, 1: 0.5})
+    feed(Processor(model), [{"u": 1, "label": 1.0}])
+    assert list(map(repr, model.classes)) == ["1"]
+
+
 def test_a_word_for_missing_is_no_label():
     processor = Processor(StreamingGNB())
     assert feed(processor, [{"u": 1, "label": ""}, {"u": 1, "label": "NA"}]).counts.predicted == 2
