@@ -4,6 +4,7 @@ import json
 import reprlib
 from collections.abc import Collection
 from itertools import islice
+from typing import NamedTuple
 
 _short = reprlib.Repr()
 _short.maxother = 60
@@ -33,6 +34,13 @@ class UnknownName(StreamGNBError, KeyError):
     """The model has no such class or feature."""
 
     __str__ = Exception.__str__  # KeyError's would put the message in quotes.
+
+
+class Fault(NamedTuple):
+    """Why one record or row cannot be used. In a stream that is a result, not an exception."""
+
+    kind: str  # One of a few fixed words, fit for a metric's label. docs/events.md lists them.
+    reason: str
 
 
 def quoted(value: object) -> str:

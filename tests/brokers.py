@@ -8,8 +8,8 @@ from multiprocessing.connection import Client, Listener
 import pytest
 
 from stream_gnb.errors import StreamGNBError
-from stream_gnb.kafka.broker import LocalBroker
-from stream_gnb.kafka.jvm import MissingTool, kafka_jars
+from stream_gnb.local.broker import LocalBroker
+from stream_gnb.local.jvm import MissingTool, kafka_jars
 
 
 def require_kafka() -> None:

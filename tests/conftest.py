@@ -5,8 +5,8 @@ from itertools import count
 
 import pytest
 
-from stream_gnb.kafka.broker import LocalBroker
 from stream_gnb.kafka.settings import KafkaSettings
+from stream_gnb.local.broker import LocalBroker
 from tests.brokers import SharedBroker, require_kafka, shared_servers
 from tests.processes import Command
 

@@ -34,8 +34,10 @@ class RiverGNB(base.Classifier):
         half_life: float | None = None,
         adaptive: bool = False,
         categorical: Collection[Feature] | None = None,
+        calibrated: bool | None = None,
     ) -> None:
-        self.model = StreamingGNB(smoothing, priors, half_life, adaptive, categorical)
+        self.model = StreamingGNB(smoothing, priors, half_life, adaptive, categorical, calibrated)
+        self.calibrated = calibrated
         self.smoothing = smoothing
         self.priors = priors
         self.half_life = half_life

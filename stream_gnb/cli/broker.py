@@ -27,8 +27,8 @@ def command(port: int, data_dir: Path | None) -> None:
     Example:
       stream-gnb broker --port 9092 --data-dir kafka-data
     """
-    from stream_gnb.kafka.broker import LocalBroker
-    from stream_gnb.kafka.logs import logging_to_stderr
+    from stream_gnb.local.broker import LocalBroker
+    from stream_gnb.service.logs import logging_to_stderr
 
     for stop_signal in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop_signal, signal.default_int_handler)

@@ -56,8 +56,8 @@ def _racers(kafka: bool) -> "dict[str, Racer]":
     }
     if kafka:
         from stream_gnb.cli.demo_kafka import race_on_kafka
-        from stream_gnb.kafka.jvm import kafka_jars
-        from stream_gnb.kafka.logs import logging_to_stderr
+        from stream_gnb.local.jvm import kafka_jars
+        from stream_gnb.service.logs import logging_to_stderr
 
         with logging_to_stderr():
             kafka_jars()  # Without Java or Maven, say so before anything else.

@@ -10,9 +10,9 @@ from stream_gnb.errors import StreamGNBError
 from stream_gnb.evaluation.race import Advance, Finish, Samples
 from stream_gnb.events import Counts, Processor, Records, Reject
 from stream_gnb.kafka import KafkaSettings, Worker, publish, read_topic
-from stream_gnb.kafka.broker import LocalBroker
-from stream_gnb.kafka.metrics import Monitor
+from stream_gnb.local.broker import LocalBroker
 from stream_gnb.model import StreamingGNB
+from stream_gnb.service.metrics import Monitor
 
 log = logging.getLogger(__name__)
 

@@ -29,7 +29,7 @@ def command(output: Path, **options: Any) -> None:
     """
     from stream_gnb.cli.settings import load_settings
     from stream_gnb.kafka import export_model
-    from stream_gnb.kafka.logs import logging_to_stderr
+    from stream_gnb.service.logs import logging_to_stderr
 
     settings = load_settings(options)
     with logging_to_stderr(settings.monitoring):

@@ -52,7 +52,7 @@ def command(model_path: Path | None, learn: bool, output: str, **options: Any) -
     from stream_gnb.cli.settings import load_settings
     from stream_gnb.events import Counts, MappingCheck, Processor
     from stream_gnb.files import predict_batch, prediction_lines
-    from stream_gnb.kafka.logs import logging_to_stderr
+    from stream_gnb.service.logs import logging_to_stderr
 
     atexit.register(gc.freeze)  # Python would spend a tenth of a second collecting numba's objects.
     settings = load_settings(options)

@@ -33,8 +33,8 @@ def command(topic: str | None, partitions: int | None, no_label: bool, **options
     from stream_gnb.events import MappingCheck, Processor
     from stream_gnb.files import encode_events, event_mapping, serve_settings
     from stream_gnb.kafka import publish
-    from stream_gnb.kafka.logs import logging_to_stderr
     from stream_gnb.model import StreamingGNB
+    from stream_gnb.service.logs import logging_to_stderr
 
     settings = load_settings(options)
     topic = topic or settings.kafka.input_topic

@@ -15,11 +15,11 @@ from stream_gnb.cli.options import (
     model_options,
 )
 from stream_gnb.errors import InvalidSetting, StreamGNBError
-from stream_gnb.kafka.stopping import StopRequest
+from stream_gnb.service.stopping import StopRequest
 
 if TYPE_CHECKING:
     from stream_gnb.cli.settings import Settings
-    from stream_gnb.kafka.supervisor import MakeWorker
+    from stream_gnb.service.supervisor import MakeWorker
 
 log = logging.getLogger(__name__)
 
@@ -73,8 +73,8 @@ def command(**options: Any) -> None:
     """
     with StopRequest() as stop:
         from stream_gnb.cli.settings import load_settings
-        from stream_gnb.kafka.logs import logging_to_stderr
-        from stream_gnb.kafka.supervisor import run_workers
+        from stream_gnb.service.logs import logging_to_stderr
+        from stream_gnb.service.supervisor import run_workers
 
         settings = load_settings(options)
         with logging_to_stderr(settings.monitoring):

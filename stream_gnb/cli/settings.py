@@ -17,8 +17,9 @@ import msgspec
 
 from stream_gnb.errors import InvalidSetting, quoted
 from stream_gnb.events import EventMapping, LateLabels, label_of
-from stream_gnb.kafka.settings import KafkaSettings, MonitoringSettings
+from stream_gnb.kafka.settings import KafkaSettings
 from stream_gnb.model import StreamingGNB
+from stream_gnb.service.settings import MonitoringSettings
 
 _PREFIX = "STREAM_GNB_"
 # Kubernetes sets such variables for any service whose name starts with stream-gnb.

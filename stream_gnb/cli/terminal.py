@@ -9,7 +9,7 @@ from rich.progress import BarColumn, Progress, TimeElapsedColumn
 from rich.table import Column, Table
 
 from stream_gnb.errors import printable
-from stream_gnb.kafka.logs import logging_to_stderr
+from stream_gnb.service.logs import logging_to_stderr
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], figures: range) -> None:

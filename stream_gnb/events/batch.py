@@ -2,40 +2,16 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
-import msgspec
 import numpy as np
 
-from stream_gnb.model import Floats, Ints, Predictions, Refusal, Rows
-
-
-class Reject(NamedTuple):
-    position: int  # The line or the offset.
-    kind: str  # One of a few fixed words, fit for a metric's label.
-    reason: str
-    key: bytes | None = None
-    value: bytes | None = None
-    from_label_topic: bool = False
-
-
-class Records(NamedTuple):
-    """JSON records as they were read. A value of None is a tombstone."""
-
-    values: Sequence[bytes | None]
-    positions: Sequence[int] | Ints
-    keys: Sequence[bytes | None] | None = None
-    times: Sequence[float] | Floats | None = None  # In seconds.
-    from_label_topic: Sequence[bool] | None = None
-
-    def reject(self, index: int, refusal: Refusal) -> Reject:
-        return Reject(
-            int(self.positions[index]),
-            *refusal,
-            key=None if self.keys is None else self.keys[index],
-            value=self.values[index],
-            from_label_topic=self.from_label_topic is not None and self.from_label_topic[index],
-        )
+from stream_gnb.errors import Fault
+from stream_gnb.formats.records import Records as Records
+from stream_gnb.formats.records import Reject as Reject
+from stream_gnb.model import Ints, Rows
+from stream_gnb.stream.outcome import Counts as Counts
+from stream_gnb.stream.outcome import Outcome as Outcome
 
 
 @dataclass(slots=True)
@@ -64,7 +40,7 @@ class Batch:
             part.rejects = [reject for reject in self.rejects if first <= reject.position < end]
             yield part
 
-    def without(self, refused: Mapping[int, Refusal]) -> "Batch":
+    def without(self, refused: Mapping[int, Fault]) -> "Batch":
         """The batch with these rows moved to its rejects."""
         if not refused:
             return self
@@ -72,38 +48,9 @@ class Batch:
         batch.rejects = self.rejects_with(refused)
         return batch
 
-    def rejects_with(self, refused: Mapping[int, Refusal]) -> list[Reject]:
+    def rejects_with(self, refused: Mapping[int, Fault]) -> list[Reject]:
         more = [Reject(int(self.positions[row]), *refusal) for row, refusal in refused.items()]
         return sorted([*self.rejects, *more], key=lambda reject: reject.position)
-
-
-class Counts(msgspec.Struct):
-    accepted: int = 0  # Records that were neither rejected nor tombstones.
-    predicted: int = 0
-    learned: int = 0
-    scored: int = 0  # Published predictions whose label is known,
-    correct: int = 0  # and those of them that were right.
-    tombstones: int = 0
-    defaulted: int = 0  # Events whose label did not come in time, learned as the default class,
-    expired: int = 0  # or dropped for want of one.
-    evicted: int = 0  # Waiting rows dropped at a cap.
-    orphans: int = 0  # Labels whose event did not come in time.
-
-    def __add__(self, other: "Counts") -> "Counts":
-        return Counts(*map(int.__add__, msgspec.structs.astuple(self), msgspec.structs.astuple(other)))
-
-
-@dataclass(slots=True)
-class Outcome:
-    """All but `rejects` and `counts` have one entry per prediction."""
-
-    predictions: Predictions
-    ids: Sequence[Any] | None
-    positions: Ints
-    keys: Sequence[bytes | None]
-    reasons: list[dict[str, float]] | None  # The features that weighed most, with their log-odds.
-    rejects: list[Reject]
-    counts: Counts
 
 
 def picked(column: Any, indices: Ints) -> Any:

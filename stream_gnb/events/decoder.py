@@ -10,13 +10,13 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from stream_gnb.errors import quoted
+from stream_gnb.errors import Fault, quoted
 from stream_gnb.events.batch import Batch, Records
 from stream_gnb.events.features import FeatureReader, as_object
 from stream_gnb.events.mapping import EventMapping
 from stream_gnb.events.uniform import read_uniform
 from stream_gnb.events.values import number_of, seconds_of
-from stream_gnb.model import Bools, Coded, Feature, Floats, Refusal, Rows
+from stream_gnb.model import Bools, Coded, Feature, Floats, Rows
 
 MOST_RECORD_BYTES = 4 * 2**20
 MOST_KEY_BYTES = 2**16  # A prediction repeats the key and the id, and must fit in a message.
@@ -35,7 +35,7 @@ class Events:
     ids: list[Any]
     observed: Bools  # Whether a record has features, and so is due a prediction.
     tombstones: list[int]
-    refused: dict[int, Refusal]
+    refused: dict[int, Fault]
 
     def refuse_lone_labels(self) -> None:
         """For when nothing waits for them."""
@@ -44,7 +44,7 @@ class Events:
             "pass --label-wait-seconds to serve. Otherwise check --features and --include."
         )
         for index in set(np.flatnonzero(~self.observed).tolist()).difference(self.tombstones):
-            self.refused.setdefault(index, Refusal("label-only", reason))
+            self.refused.setdefault(index, Fault("label-only", reason))
 
     def batch(self) -> Batch:
         """The good observations, with the other records as rejects."""
@@ -61,7 +61,7 @@ class Decoder:
         self._features = FeatureReader(mapping, categorical)
 
     def decode(self, records: Records) -> Events:
-        mapping, refused = self._mapping, dict[int, Refusal]()
+        mapping, refused = self._mapping, dict[int, Fault]()
         rows, observed, tombstones, column = self._read(records, refused)
         absent = Coded([], np.full(len(rows), -1))
         rows.categories = {name: rows.categories.get(name, absent) for name in self._features.categorical}
@@ -75,12 +75,12 @@ class Decoder:
             rows.times = self._numbers(column(mapping.time), "time", mapping.time, seconds_of, refused)
         for index in np.flatnonzero(~observed & (rows.labels.codes < 0)).tolist():
             if records.values[index] is not None:
-                refused.setdefault(index, Refusal("empty", self._nothing_found(records, index)))
+                refused.setdefault(index, Fault("empty", self._nothing_found(records, index)))
         ids = self._ids(column(mapping.id), records, refused)
         return Events(records, rows, ids, observed, tombstones, refused)
 
     def _read(
-        self, records: Records, refused: dict[int, Refusal]
+        self, records: Records, refused: dict[int, Fault]
     ) -> tuple[Rows, Bools, list[int], Callable[[str], list[Any]]]:
         """The features, which records have any, the tombstones, and a way to get a field by its path."""
         values = records.values
@@ -114,12 +114,12 @@ class Decoder:
             v if type(v) is dict else as_object(v) if type(v) is list else _NOTHING for v in objects
         ], empty
 
-    def _ids(self, ids: list[Any], records: Records, refused: dict[int, Refusal]) -> list[Any]:
+    def _ids(self, ids: list[Any], records: Records, refused: dict[int, Fault]) -> list[Any]:
         keys = records.keys or ()
         if max(map(len, filter(None, keys)), default=0) > MOST_KEY_BYTES:
             for index, key in enumerate(keys):
                 if key and len(key) > MOST_KEY_BYTES and records.values[index] is not None:
-                    refused[index] = Refusal(
+                    refused[index] = Fault(
                         "limit", f"The key is over {MOST_KEY_BYTES:,} bytes. Use a shorter one."
                     )
         if self._mapping.id_from_key and records.keys is not None:
@@ -129,7 +129,7 @@ class Decoder:
             for index, value in enumerate(ids):
                 if type(value) in (dict, list) or (type(value) is str and len(value) > LONGEST_ID):
                     advice = f"Point --id at a number or at text of up to {LONGEST_ID:,} characters."
-                    refused.setdefault(index, Refusal("id", f"The id is {quoted(value)}. {advice}"))
+                    refused.setdefault(index, Fault("id", f"The id is {quoted(value)}. {advice}"))
         return ids
 
     def _numbers(
@@ -138,13 +138,13 @@ class Decoder:
         part: str,
         path: str,
         read: Callable[[Any, frozenset[str]], float | None],
-        refused: dict[int, Refusal],
+        refused: dict[int, Fault],
     ) -> Floats:
         numbers = [value if type(value) is float else read(value, self._features.missing) for value in values]
         if None in numbers:
             for index in (index for index, number in enumerate(numbers) if number is None):
                 reason = f"{quoted(path)} is {quoted(values[index])}, which is not a {part}. Fix the value."
-                refused.setdefault(index, Refusal(part, reason))
+                refused.setdefault(index, Fault(part, reason))
         return np.array(numbers, np.float64)
 
     def _nothing_found(self, records: Records, index: int) -> str:
@@ -162,7 +162,7 @@ def key_text(key: bytes | None) -> str | None:
     return None if key is None else key.decode(errors="backslashreplace")
 
 
-def _documents(values: Sequence[Any], refused: dict[int, Refusal]) -> tuple[list[dict[str, Any]], list[int]]:
+def _documents(values: Sequence[Any], refused: dict[int, Fault]) -> tuple[list[dict[str, Any]], list[int]]:
     """Each record's JSON object, an empty one in place of a bad record; and which records are tombstones."""
     documents: list[dict[str, Any]] = []
     tombstones = []
@@ -176,15 +176,15 @@ def _documents(values: Sequence[Any], refused: dict[int, Refusal]) -> tuple[list
         document = _NOTHING if value is None else _unusual_document(value)
         if value is None:
             tombstones.append(len(documents))
-        elif isinstance(document, Refusal):
+        elif isinstance(document, Fault):
             refused[len(documents)], document = document, _NOTHING
         documents.append(document)
     return documents, tombstones
 
 
-def _unusual_document(value: bytes) -> dict[str, Any] | Refusal:
+def _unusual_document(value: bytes) -> dict[str, Any] | Fault:
     if len(value) > MOST_RECORD_BYTES:
-        return Refusal(
+        return Fault(
             "limit", f"The record is over the limit of {MOST_RECORD_BYTES:,} bytes. Send less in each."
         )
     try:
@@ -195,13 +195,13 @@ def _unusual_document(value: bytes) -> dict[str, Any] | Refusal:
         else:
             document = _parse(value)
     except RecursionError:
-        return Refusal("limit", "The record is nested too deeply to read. Flatten it.")
+        return Fault("limit", "The record is nested too deeply to read. Flatten it.")
     except ValueError as error:
-        return Refusal(
+        return Fault(
             "json", f"The record is not valid JSON ({quoted(str(error))[1:-1]}). Send one UTF-8 JSON object."
         )
     if type(document) is not dict:
-        return Refusal("json", f"The record is {quoted(document)}. Send a JSON object.")
+        return Fault("json", f"The record is {quoted(document)}. Send a JSON object.")
     return document
 
 

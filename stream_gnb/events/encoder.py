@@ -52,7 +52,7 @@ def encode_predictions(
         map(_Line, positions)
         if topic is None
         else map(_Offset, repeat(topic), repeat(partition or 0), positions),
-        repeat(None) if outcome.reasons is None else outcome.reasons,
+        repeat(None) if outcome.predictions.reasons is None else outcome.predictions.reasons,
     )
     return list(map(_encode, documents))
 

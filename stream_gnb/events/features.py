@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_gnb.errors import listed, quoted
+from stream_gnb.errors import Fault, listed, quoted
 from stream_gnb.events.mapping import EventMapping
 from stream_gnb.events.values import number_of
-from stream_gnb.model import LONGEST_NAME, MOST_FEATURES, Bools, Coded, Feature, Floats, Ints, Refusal, Rows
+from stream_gnb.model import LONGEST_NAME, MOST_FEATURES, Bools, Coded, Feature, Floats, Ints, Rows
 
 DEEPEST_NESTING = 32
 
@@ -27,7 +27,7 @@ class Role(IntEnum):
 class Features(NamedTuple):
     rows: Rows
     found: Bools  # Whether a row had any feature, even a null one.
-    refused: dict[int, Refusal]
+    refused: dict[int, Fault]
 
 
 class _Level(NamedTuple):
@@ -94,10 +94,10 @@ class _Reading:
         self._categories: dict[Feature, list[Any]] = {}
         self._texts: dict[int, dict[str, Any]] = {}  # By row: the values that should have been numbers.
         self._found = np.zeros(count, np.bool_)
-        self._refused: dict[int, Refusal] = {}
+        self._refused: dict[int, Fault] = {}
 
     def refuse(self, row: int, kind: str, reason: str) -> None:
-        self._refused.setdefault(row, Refusal(kind, reason))
+        self._refused.setdefault(row, Fault(kind, reason))
 
     def descend(self, level: _Level) -> _Level | None:
         """Take this level's values, and return the objects nested in it."""

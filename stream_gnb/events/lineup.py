@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from stream_gnb.errors import quoted
+from stream_gnb.errors import Fault, quoted
 from stream_gnb.events import stored_rows
 from stream_gnb.events.batch import Counts, Reject
 from stream_gnb.events.decoder import Events, key_text
 from stream_gnb.events.join import LabelJoin, Waiting
 from stream_gnb.events.values import id_text, label_of
-from stream_gnb.model import Coded, Ints, Predictions, Refusal, Rows
+from stream_gnb.model import Coded, Ints, Predictions, Rows
 
 
 class Lineup:
@@ -48,7 +48,7 @@ class Lineup:
         """Which records these predicted rows came from."""
         return np.array(self._order, np.int64)[rows]
 
-    def settle(self, rows: Rows, predictions: Predictions, refused: dict[int, Refusal]) -> None:
+    def settle(self, rows: Rows, predictions: Predictions, refused: dict[int, Fault]) -> None:
         """Keep the predictions of the events that now wait, and score those whose label came."""
         assert rows.labels is not None
         predicted = dict(zip(self._order, Coded(predictions.classes, predictions.best).tolist(), strict=True))
@@ -109,11 +109,11 @@ class Lineup:
         ):  # Another system's labels may not have the id at the same path.
             id = key_text(records.keys[index])
         if id is None:
-            self._refuse(index, Refusal("id", "The label has no id or key to find its event by. Check --id."))
+            self._refuse(index, Fault("id", "The label has no id or key to find its event by. Check --id."))
         elif event := self._join.match(id, with_label=False):
             self._learn(event, label, index)
         else:
-            position, _, _, key, value, from_label_topic = records.reject(index, Refusal("", ""))
+            position, _, _, key, value, from_label_topic = records.reject(index, Fault("", ""))
             self._wait(
                 Waiting(
                     id, position, time, value or b"", label=label, key=key, from_label_topic=from_label_topic
@@ -137,14 +137,14 @@ class Lineup:
                 f"No event with the id {quoted(row.id)} came for this label {until}. "
                 "It is repeated or too late, or is not keyed like its event."
             )
-            self._refuse(row, Refusal("orphan", reason))
+            self._refuse(row, Fault("orphan", reason))
         elif expired and self._default is not None:
             self.counts.defaulted += 1
             self._learn(row, self._default, row)
         elif expired:
             self.counts.expired += 1
 
-    def _refuse(self, cause: int | Waiting, refusal: Refusal) -> None:
+    def _refuse(self, cause: int | Waiting, refusal: Fault) -> None:
         if isinstance(cause, int):
             self._events.refused[cause] = refusal
         else:

@@ -1,17 +1,17 @@
 """The path of every event, from a file or a topic: decode, join, predict, learn."""
 
 from dataclasses import replace
-from itertools import islice
 
 import numpy as np
 
+from stream_gnb.errors import Fault
 from stream_gnb.events.batch import Batch, Counts, Outcome, Records, picked
 from stream_gnb.events.decoder import Decoder, Events
 from stream_gnb.events.join import LabelJoin
 from stream_gnb.events.lineup import Lineup
 from stream_gnb.events.mapping import EventMapping
 from stream_gnb.events.values import canonical
-from stream_gnb.model import Coded, Ints, Predictions, Refusal, Rows, StreamingGNB
+from stream_gnb.model import Coded, Ints, Predictions, Rows, StreamingGNB
 
 MOST_REASONS = 100
 
@@ -48,7 +48,6 @@ class Processor:
             ids,
             batch.positions[predicted],
             keys,
-            self._top_reasons(predictions),
             rejects,
             counts,
         )
@@ -61,7 +60,7 @@ class Processor:
         events.rows = self._canonical(events.rows)
         if join is None:
             events.refuse_lone_labels()
-            skipped = events.refused | dict.fromkeys(events.tombstones, Refusal("", ""))
+            skipped = events.refused | dict.fromkeys(events.tombstones, Fault("", ""))
             predictions, refused, predicted, counts = self._run(events.rows, skipped, shard)
             events.refused |= {index: refused[index] for index in refused.keys() - skipped}
             sources, rejects = predicted, []
@@ -76,7 +75,7 @@ class Processor:
         counts.accepted = len(records.values) - len(events.refused) - counts.tombstones
         ids, keys = picked(events.ids, sources), picked(records.keys, sources) or [None] * len(sources)
         predictions, positions = predictions.take(predicted), np.asarray(records.positions, np.int64)[sources]
-        return Outcome(predictions, ids, positions, keys, self._top_reasons(predictions), rejects, counts)
+        return Outcome(predictions, ids, positions, keys, rejects, counts)
 
     def screen(self, batch: Batch) -> Batch:
         """The batch as the model would take it: labels canonical, and wrong rows among the rejects."""
@@ -88,7 +87,7 @@ class Processor:
         # A row that is wrong must be refused now, not after it has waited.
         wrong = self.model.refusals(events.rows, as_if_labelled=True)
         for index in np.flatnonzero(~events.observed & (events.rows.labels.codes < 0)).tolist():
-            wrong[index] = Refusal(
+            wrong[index] = Fault(
                 "label", "The record has no features, and its label is missing. Fix the label."
             )
         events.refused = {
@@ -106,15 +105,15 @@ class Processor:
         )
 
     def _run(
-        self, rows: Rows, skipped: dict[int, Refusal], shard: StreamingGNB | None
-    ) -> tuple[Predictions, dict[int, Refusal], Ints, Counts]:
+        self, rows: Rows, skipped: dict[int, Fault], shard: StreamingGNB | None
+    ) -> tuple[Predictions, dict[int, Fault], Ints, Counts]:
         """Gives a prediction per row, the refused rows, the predicted ones, and counts."""
         if self.check_names:
             self.check_names = not self.model.check_names(rows)
         predictions, refused = self.model.process_rows(
             rows if self._learn else replace(rows, labels=None),
             skipped,
-            explain=self._reasons > 0,
+            reasons=self._reasons,
             shard=shard,
         )
         accepted = np.ones(len(rows), np.bool_)
@@ -130,14 +129,6 @@ class Processor:
                 np.count_nonzero(scored & (_indices(rows.labels, predictions) == predictions.best))
             )
         return predictions, refused, predicted, counts
-
-    def _top_reasons(self, predictions: Predictions) -> list[dict[str, float]] | None:
-        if predictions.explanations is None:
-            return None
-        return [
-            {str(name): share for name, share in islice(why.features.items(), self._reasons)} if why else {}
-            for why in predictions.explanations
-        ]
 
 
 def _indices(labels: Coded, predictions: Predictions) -> Ints:

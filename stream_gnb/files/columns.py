@@ -7,7 +7,7 @@ from itertools import chain
 import numpy as np
 import polars as pl
 
-from stream_gnb.errors import quoted
+from stream_gnb.errors import Fault, quoted
 from stream_gnb.events import Batch, EventMapping
 from stream_gnb.files.chunk import Chunk, Reading
 from stream_gnb.files.names import respelled
@@ -16,7 +16,7 @@ from stream_gnb.files.options import ReadOptions, UnreadableFile
 from stream_gnb.files.plan import FEATURE_ROLES, SAMPLE_ROWS, Plan, make_plan
 from stream_gnb.files.roles import Role, guess_roles, sample_cells
 from stream_gnb.files.times import find_time_formats, find_time_unit, read_seconds
-from stream_gnb.model import MOST_FEATURES, Coded, Floats, Refusal, Rows
+from stream_gnb.model import MOST_FEATURES, Coded, Floats, Rows
 
 _TOTALS = ("total", "totals", "total:", "grand total", "subtotal", "sum", "summe", "gesamt")
 
@@ -113,16 +113,16 @@ class _Converter:
         ids = _ids(frame[self._id]) if self._id else None
         return Batch(rows, chunk.lines, ids, chunk.rejects).without(refused)  # type: ignore[arg-type]
 
-    def _marked_rows(self, first: pl.Series) -> dict[int, Refusal]:
+    def _marked_rows(self, first: pl.Series) -> dict[int, Fault]:
         if not self._marks or first.dtype != pl.String:
             return {}
         first = _text(first).str.strip_chars().str.to_lowercase()
         return {
-            row: Refusal("malformed", f"The row {self._marks[first[row]]}. Remove it.")
+            row: Fault("malformed", f"The row {self._marks[first[row]]}. Remove it.")
             for row in first.is_in(list(self._marks)).arg_true()
         }
 
-    def _numbers(self, frame: pl.DataFrame, names: Sequence[str], refused: dict[int, Refusal]) -> Floats:
+    def _numbers(self, frame: pl.DataFrame, names: Sequence[str], refused: dict[int, Fault]) -> Floats:
         values = np.empty((len(names), frame.height))
         columns = list(map(frame.get_column, names))
         # The columns of one style are read as one long column, so that a wide table costs no more per cell.
@@ -142,19 +142,19 @@ class _Converter:
                     refused[row] = self._not_a_number(names[places[index]], value)
         return values.T
 
-    def _not_a_number(self, name: str, value: str) -> Refusal:
+    def _not_a_number(self, name: str, value: str) -> Fault:
         advice = "Fix the value"
         if name not in (self._weight, self._time):
             advice += ", or name the column in --ignore or --categorical"
         if "," in value and self._styles[name].decimal == ".":
             advice += ". For decimal commas, pass --decimal ,"
-        return Refusal("value", f"{quoted(name)} is {quoted(value)}, which is not a number. {advice}.")
+        return Fault("value", f"{quoted(name)} is {quoted(value)}, which is not a number. {advice}.")
 
-    def _weights(self, frame: pl.DataFrame, name: str, refused: dict[int, Refusal]) -> Floats:
+    def _weights(self, frame: pl.DataFrame, name: str, refused: dict[int, Fault]) -> Floats:
         weights = self._numbers(frame, [name], refused)[:, 0]
         return np.where(np.isnan(weights), 1.0, weights)
 
-    def _times(self, frame: pl.DataFrame, name: str, refused: dict[int, Refusal]) -> Floats:
+    def _times(self, frame: pl.DataFrame, name: str, refused: dict[int, Fault]) -> Floats:
         column = frame[name]
         if column.dtype in (pl.Date, pl.Datetime):
             return (column.alias("time").dt.epoch("us") / 1e6).to_numpy()
@@ -164,7 +164,7 @@ class _Converter:
         seconds = read_seconds(text, self._time_formats)
         for row in (seconds.is_null() & ~text.is_in(self._missing)).arg_true():
             reason = f"{quoted(name)} is {quoted(text[row])}, which is not a time like the others."
-            refused.setdefault(row, Refusal("time", f"{reason} Fix the value, or pass --time-format."))
+            refused.setdefault(row, Fault("time", f"{reason} Fix the value, or pass --time-format."))
         return seconds.to_numpy()
 
     def _coded(self, column: pl.Series) -> Coded:

@@ -15,7 +15,11 @@ _FEW_ROWS = 200  # Below this, setting up the columns costs more than it saves.
 def prediction_lines(outcome: Outcome) -> bytes:
     predictions = outcome.predictions
     segments = list(predictions.segments())
-    if outcome.reasons is not None or len(predictions) < _FEW_ROWS * len(segments) or not segments:
+    if (
+        outcome.predictions.reasons is not None
+        or len(predictions) < _FEW_ROWS * len(segments)
+        or not segments
+    ):
         return b"\n".join([*encode_predictions(outcome), b""])
 
     ids = _ids_as_json(outcome.ids)

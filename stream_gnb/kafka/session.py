@@ -22,12 +22,12 @@ from stream_gnb.kafka.errors import ClientError
 from stream_gnb.kafka.inbox import Side
 from stream_gnb.kafka.job import Job
 from stream_gnb.kafka.learner import Learner
-from stream_gnb.kafka.metrics import Monitor
 from stream_gnb.kafka.restore import Restorer, TryAgain
 from stream_gnb.kafka.store import Store
 from stream_gnb.kafka.task import Task
 from stream_gnb.kafka.topics import input_topics, prepare_topics
 from stream_gnb.kafka.waiting import Waiter
+from stream_gnb.service.metrics import Monitor
 
 log = logging.getLogger(__name__)
 

@@ -8,11 +8,11 @@ from stream_gnb.events import Counts, EventMapping, LateLabels
 from stream_gnb.kafka.clients import Clients
 from stream_gnb.kafka.errors import BrokerUnavailable, ClientError
 from stream_gnb.kafka.job import Job, difference
-from stream_gnb.kafka.metrics import Monitor
 from stream_gnb.kafka.session import Session
 from stream_gnb.kafka.settings import KafkaSettings
 from stream_gnb.kafka.waiting import Stopped, Waiter
 from stream_gnb.model import StreamingGNB
+from stream_gnb.service.metrics import Monitor
 
 log = logging.getLogger(__name__)
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from stream_gnb.errors import Fault
 from stream_gnb.model import layout as at
 from stream_gnb.model.accumulator import Accumulator
 from stream_gnb.model.compiled import Job
@@ -9,14 +10,14 @@ from stream_gnb.model.explanation import LogDensities
 from stream_gnb.model.layout import NO_BOOLS, NO_FLOATS, NO_INTS, Bools, Inputs
 from stream_gnb.model.limits import Newcomers, find_newcomers
 from stream_gnb.model.rows import Predictions, Rows
-from stream_gnb.model.screening import Refusal, check_clock
+from stream_gnb.model.screening import check_clock
 
 
 class BatchRun:
     """One pass over rows. Until `run` nothing changes, so a caller can back out on seeing `refused`."""
 
     def __init__(
-        self, model: Accumulator, rows: Rows, refused: dict[int, Refusal], limited: bool = True
+        self, model: Accumulator, rows: Rows, refused: dict[int, Fault], limited: bool = True
     ) -> None:
         self._model, self._rows = model, rows
         self._newcomers = Newcomers(model, limited)
@@ -34,7 +35,7 @@ class BatchRun:
         self.met_bad_value = False  # Only if the rows were not screened.
         self.refused = refused | self._newcomers.refused
 
-    def run(self, wanted: int, explain: bool = False) -> Predictions:
+    def run(self, wanted: int, reasons: int = 0) -> Predictions:
         model, rows, new = self._model, self._rows, self._newcomers
         if self._learning is not None:
             model.grow(new.classes, new.features, new.categories)
@@ -44,16 +45,16 @@ class BatchRun:
         inputs = job.inputs
         known_from = np.array([new.classes.get(label, -1) + 1 for label in model.classes], np.int64)
         predictions = Predictions(list(model.classes), inputs.winners, inputs.probabilities, known_from)
-        if not explain:
+        if not reasons:
             self.met_bad_value = job.step(job.address, 0, len(rows), wanted) == at.TOO_LARGE
             return predictions
-        predictions.explanations = [None] * len(rows)
+        predictions.reasons = [{} for _ in range(len(rows))]
         for i in range(len(rows)):
             queried = not inputs.queried.size or inputs.queried[i]
             densities = LogDensities(model, job, i) if queried else None
             job.step(job.address, i, i + 1, wanted)
-            if densities:
-                predictions.explanations[i] = densities.explanation(inputs.probabilities[i])
+            if densities and (why := densities.explanation(inputs.probabilities[i])):
+                predictions.reasons[i] = {str(k): v for k, v in list(why.features.items())[:reasons]}
         return predictions
 
     def job(self, wanted: int) -> Job:

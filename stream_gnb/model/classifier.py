@@ -11,7 +11,7 @@ from typing import Any, Self
 from numpy.typing import NDArray
 
 from stream_gnb.atomic import write_atomically
-from stream_gnb.errors import IncompatibleModels, InvalidObservation, UnknownName, listed, quoted
+from stream_gnb.errors import Fault, IncompatibleModels, InvalidObservation, UnknownName, listed, quoted
 from stream_gnb.model import file_format
 from stream_gnb.model.accumulator import Accumulator, Clock
 from stream_gnb.model.batch import BatchRun
@@ -19,8 +19,8 @@ from stream_gnb.model.explanation import LogDensities
 from stream_gnb.model.layout import COUNT, M2, MEAN, NOTHING, PROBABILITIES, WINNER, Floats
 from stream_gnb.model.names import Feature, Label
 from stream_gnb.model.one_row import CANNOT, OneRow
-from stream_gnb.model.rows import Explanation, Predictions, Rows
-from stream_gnb.model.screening import Refusal, check_names, refusals
+from stream_gnb.model.rows import Explanation, Predictions, Rows, Threshold
+from stream_gnb.model.screening import check_names, refusals
 from stream_gnb.model.settings import ModelSettings, checked_settings
 from stream_gnb.model.tables import row_prefix, rows_of_mapping, rows_of_table, teaching
 
@@ -56,8 +56,11 @@ class StreamingGNB:
         half_life: float | None = None,
         adaptive: bool = False,
         categorical: Iterable[Feature] | None = None,
+        calibrated: bool | None = None,
     ) -> None:
-        self._model = Accumulator(checked_settings(smoothing, priors, half_life, adaptive, categorical))
+        settings = checked_settings(smoothing, priors, half_life, adaptive, categorical, calibrated)
+        self._model = Accumulator(settings)
+        self.calibrated_by_default = calibrated is None  # Then an existing group's choice may stand.
         self._one_row: OneRow | None = None
         self._lock = threading.RLock()
         self.metadata: dict[str, Any] = {}  # Plain data of your own, saved with the model.
@@ -146,11 +149,12 @@ class StreamingGNB:
     def process_rows(
         self,
         rows: Rows,
-        skipped: Mapping[int, Refusal],
+        skipped: Mapping[int, Fault],
         *,
-        explain: bool = False,
+        reasons: int = 0,
+        threshold: Threshold | None = None,
         shard: "StreamingGNB | None" = None,
-    ) -> tuple[Predictions, dict[int, Refusal]]:
+    ) -> tuple[Predictions, dict[int, Fault]]:
         """Predict and learn row by row. Also gives the rows left out, `skipped` among them.
 
         `shard` learns the same rows. In adaptive mode it is the shard's short memories that are used.
@@ -160,7 +164,12 @@ class StreamingGNB:
             if shard and self.adaptive:
                 self._model.adopt_short_memories(shard._model)
             run = BatchRun(self._model, rows, {**refusals(self._model, rows), **skipped})
-            predictions = run.run(PROBABILITIES, explain)
+            predictions = run.run(PROBABILITIES, reasons)
+            if threshold and threshold.label in predictions.classes:
+                place = predictions.classes.index(threshold.label)
+                odds = predictions.probabilities.copy()
+                odds[:, place] = (odds[:, place] >= threshold.probability) * 3.0 - 1.0
+                predictions.best = (odds.argmax(axis=1) + 1) * (predictions.best >= 0) - 1
             if shard:
                 with shard._lock:
                     shard._one_row = None
@@ -169,7 +178,7 @@ class StreamingGNB:
                         shard._model.adopt_short_memories(self._model)
             return predictions, run.refused
 
-    def refusals(self, rows: Rows, as_if_labelled: bool = False) -> dict[int, Refusal]:
+    def refusals(self, rows: Rows, as_if_labelled: bool = False) -> dict[int, Fault]:
         """The rows that are wrong in themselves, whatever else is learned."""
         with self._lock:
             return refusals(self._model, rows, as_if_labelled)
@@ -239,6 +248,7 @@ class StreamingGNB:
     priors = property(lambda self: self.settings.arguments()["priors"])
     half_life = property(lambda self: self.settings.half_life)
     adaptive = property(lambda self: self.settings.adaptive)
+    calibrated = property(lambda self: self.settings.calibrated)
     categorical = property(lambda self: self.settings.categorical)
 
     # Merging and saving
@@ -281,7 +291,7 @@ class StreamingGNB:
         return self.from_bytes, (self.to_bytes(),)
 
     def __repr__(self) -> str:
-        defaults = ModelSettings().arguments()
+        defaults = ModelSettings(calibrated=self.smoothing > 0).arguments()
         given = (
             f"{name}={value!r}"
             for name, value in self.settings.arguments().items()

@@ -6,12 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_gnb.errors import quoted
+from stream_gnb.errors import Fault, quoted
 from stream_gnb.model.accumulator import Accumulator, Category
 from stream_gnb.model.layout import Bools, Ints
 from stream_gnb.model.names import Feature, Label, as_feature, as_label
 from stream_gnb.model.rows import Coded, Rows
-from stream_gnb.model.screening import Refusal
 
 MOST_CLASSES = 1_000
 MOST_FEATURES = 20_000
@@ -32,7 +31,7 @@ class Newcomers:
         self.classes: dict[Label, int] = {}  # With the row that brings each.
         self.features: dict[Feature, None] = {}
         self.categories: dict[Category, None] = {}
-        self.refused: dict[int, Refusal] = {}
+        self.refused: dict[int, Fault] = {}
         self._model, self._limited = model, limited
         self._values = Counter[Feature]()
 
@@ -46,7 +45,7 @@ class Newcomers:
             categories,
         )
         if self._limited and (excess := self._excess(new)):
-            self.refused[row] = Refusal("limit", excess)
+            self.refused[row] = Fault("limit", excess)
             return
         self.classes.update(dict.fromkeys(new.classes, row))
         self.features.update(dict.fromkeys(new.features))

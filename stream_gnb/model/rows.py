@@ -130,6 +130,13 @@ def _plain(column: NDArray[Any] | None, dtype: type) -> NDArray[Any] | None:
     return None if column is None else np.require(column, dtype, ["C", "A"])
 
 
+class Threshold(NamedTuple):
+    """Predict `label` when its probability is at least this, and else the best other class."""
+
+    label: Label
+    probability: float
+
+
 class Explanation(NamedTuple):
     """Why one class beat the next: `prior + sum(features.values()) == log_odds`."""
 
@@ -146,7 +153,8 @@ class Predictions:
     best: Ints  # An index into `classes`, or -1 before any learning.
     probabilities: Floats  # [row, class]; 0 for a class that was not known yet.
     known_from: Ints  # For each class, the first row at which it was known.
-    explanations: list[Explanation | None] | None = None
+    reasons: list[dict[str, float]] | None = None  # The features that weighed most, with their log-odds.
+    left_out: int = 0  # Values that were not learned, because their names would pass a limit.
 
     def __len__(self) -> int:
         return len(self.best)
@@ -161,9 +169,11 @@ class Predictions:
         """Only these rows, which are in ascending order."""
         if len(rows) == len(self):
             return self
-        explanations = self.explanations and [self.explanations[row] for row in rows]
+        reasons = self.reasons and [self.reasons[row] for row in rows]
         known_from = np.searchsorted(rows, self.known_from)
-        return Predictions(self.classes, self.best[rows], self.probabilities[rows], known_from, explanations)
+        return Predictions(
+            self.classes, self.best[rows], self.probabilities[rows], known_from, reasons, self.left_out
+        )
 
     def labels(self) -> NDArray[Any]:
         """An array of numbers or booleans where all labels are such, else of objects."""

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from stream_gnb.errors import InvalidObservation, listed, quoted
+from stream_gnb.errors import Fault, InvalidObservation, listed, quoted
 from stream_gnb.model.accumulator import Accumulator
 from stream_gnb.model.compiled import any_too_large
 from stream_gnb.model.layout import LARGEST_VALUE
@@ -16,14 +16,9 @@ from stream_gnb.model.rows import Coded, Rows
 LARGEST_WEIGHT = 1e30
 
 
-class Refusal(NamedTuple):
-    kind: str  # "value", "label", "weight", "time" or "limit".
-    reason: str
-
-
-def refusals(model: Accumulator, rows: Rows, as_if_labelled: bool = False) -> dict[int, Refusal]:
+def refusals(model: Accumulator, rows: Rows, as_if_labelled: bool = False) -> dict[int, Fault]:
     """The rows that are wrong in themselves, each with its first reason. `limits` finds the others."""
-    found: dict[int, Refusal] = {}
+    found: dict[int, Fault] = {}
     for row, refusal in _faults(model, rows, as_if_labelled):
         found.setdefault(int(row), refusal)
     return found
@@ -74,11 +69,11 @@ def _has_value(rows: Rows, feature: int) -> bool:
     return not (np.isnan(values[:1]).all() and np.isnan(values).all())  # The first row usually tells.
 
 
-def _faults(model: Accumulator, rows: Rows, as_if_labelled: bool) -> Iterator[tuple[int, Refusal]]:
+def _faults(model: Accumulator, rows: Rows, as_if_labelled: bool) -> Iterator[tuple[int, Fault]]:
     if any_too_large(rows.values):
         mask = np.abs(rows.values) > LARGEST_VALUE
         for row, column, value in zip(*rows.entries(mask), rows.values[mask].tolist(), strict=True):
-            yield row, Refusal("value", too_large(rows.names[column], value))
+            yield row, Fault("value", too_large(rows.names[column], value))
     for name, values in rows.categories.items():
         yield from _bad_values(values, "value", partial(as_label, what=quoted(name)), model.slots[name])
     if rows.labels is None:
@@ -88,18 +83,18 @@ def _faults(model: Accumulator, rows: Rows, as_if_labelled: bool) -> Iterator[tu
     if bad_names := _reasons(rows.names, as_feature, model.columns):
         for row, column in zip(*rows.entries(~np.isnan(rows.values) | (rows.columns is None)), strict=True):
             if labelled[row] and column in bad_names:
-                yield row, Refusal("value", bad_names[column])
+                yield row, Fault("value", bad_names[column])
     if rows.weights is not None:
         for row in np.flatnonzero(
             labelled & ~((rows.weights >= 0) & (rows.weights <= LARGEST_WEIGHT))
         ).tolist():
             reason = f"The weight is {rows.weights[row]}. Use a number from 0 to {LARGEST_WEIGHT:g}."
-            yield row, Refusal("weight", reason)
+            yield row, Fault("weight", reason)
     if model.settings.half_life and rows.times is not None:
         for row in np.flatnonzero(labelled & ~(np.abs(rows.times) <= LARGEST_VALUE)).tolist():
             yield (
                 row,
-                Refusal("time", f"The time is {rows.times[row]}. A half-life in time needs a finite one."),
+                Fault("time", f"The time is {rows.times[row]}. A half-life in time needs a finite one."),
             )
 
 
@@ -124,7 +119,7 @@ def _reasons(values: Sequence[Any], check: Callable[[Any], object], known: dict[
 
 def _bad_values(
     column: Coded, kind: str, check: Callable[[Any], object], known: dict[Any, int]
-) -> Iterator[tuple[int, Refusal]]:
+) -> Iterator[tuple[int, Fault]]:
     if reasons := _reasons(column.values, check, known):
         for row in np.flatnonzero(column.among(reasons)).tolist():
-            yield row, Refusal(kind, reasons[column.codes[row]])
+            yield row, Fault(kind, reasons[column.codes[row]])

@@ -19,6 +19,7 @@ class ModelSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
     half_life: float | None = None
     adaptive: bool = False
     categorical: tuple[Feature, ...] = ()
+    calibrated: bool = False  # As in format 1, which does not have this field.
 
     def arguments(self) -> dict[str, Any]:
         return msgspec.structs.asdict(self) | {"priors": dict(self.priors) if self.priors else None}
@@ -37,6 +38,7 @@ def checked_settings(
     half_life: float | None,
     adaptive: bool,
     categorical: Iterable[Feature] | None,
+    calibrated: bool | None,
 ) -> ModelSettings:
     if adaptive not in (True, False):
         raise InvalidSetting(f"adaptive is {quoted(adaptive)}. Pass True or False.")
@@ -48,6 +50,7 @@ def checked_settings(
         half_life=None if half_life is None else _number("half_life", half_life, 1e-30, math.inf),
         adaptive=bool(adaptive),
         categorical=_categorical(categorical),
+        calibrated=smoothing != 0 if calibrated is None else bool(calibrated),
     )
 
 

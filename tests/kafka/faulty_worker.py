@@ -15,7 +15,7 @@ from stream_gnb import StreamGNBError
 from stream_gnb.kafka import Worker
 from stream_gnb.kafka.learner import Learner
 from stream_gnb.kafka.store import Store
-from stream_gnb.kafka.supervisor import tune_garbage_collector
+from stream_gnb.service.supervisor import tune_garbage_collector
 
 BATCH_STEPS = ("poll", "begin", "outputs", "state", "offsets", "commit")
 

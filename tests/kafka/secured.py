@@ -19,7 +19,7 @@ from kafka.admin import (
     UserScramCredentialUpsertion,
 )
 
-from stream_gnb.kafka.broker import LocalBroker
+from stream_gnb.local.broker import LocalBroker
 
 USER = "risk-model"
 PASSWORD = "correct-horse-battery"

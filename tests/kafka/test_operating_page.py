@@ -8,7 +8,7 @@ import pytest
 
 from stream_gnb.cli.settings import load_settings
 from stream_gnb.kafka import MonitoringSettings, metrics_endpoint, publish
-from stream_gnb.kafka.metrics import Status
+from stream_gnb.service.metrics import Status
 from tests.processes import http_get
 from tests.samples import labelled_events
 

@@ -21,11 +21,11 @@ from typing import NamedTuple, Protocol
 from msgspec.structs import replace
 
 from stream_gnb.errors import StreamGNBError
-from stream_gnb.kafka.endpoint import metrics_endpoint
-from stream_gnb.kafka.logs import logging_to_stderr
-from stream_gnb.kafka.metrics import Monitor, Status
-from stream_gnb.kafka.settings import MonitoringSettings
-from stream_gnb.kafka.stopping import STOP_SIGNALS, StopRequest
+from stream_gnb.service.endpoint import metrics_endpoint
+from stream_gnb.service.logs import logging_to_stderr
+from stream_gnb.service.metrics import Monitor, Status
+from stream_gnb.service.settings import MonitoringSettings
+from stream_gnb.service.stopping import STOP_SIGNALS, StopRequest
 
 STOP_SECONDS = 25.0  # under the 30 s that Kubernetes allows
 MOST_DEATHS = 5

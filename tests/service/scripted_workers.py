@@ -5,10 +5,10 @@ import sys
 import threading
 from functools import partial
 
-from stream_gnb.kafka import supervisor
-from stream_gnb.kafka.logs import logging_to_stderr
-from stream_gnb.kafka.settings import MonitoringSettings
-from stream_gnb.kafka.stopping import StopRequest
+from stream_gnb.service import supervisor
+from stream_gnb.service.logs import logging_to_stderr
+from stream_gnb.service.settings import MonitoringSettings
+from stream_gnb.service.stopping import StopRequest
 
 log = logging.getLogger("stream_gnb.scripted")
 

@@ -9,8 +9,8 @@ from click.testing import CliRunner
 from kafka import KafkaAdminClient
 
 from stream_gnb.cli import main
-from stream_gnb.kafka import jvm
-from stream_gnb.kafka.broker import BrokerFailed, LocalBroker
+from stream_gnb.local import jvm
+from stream_gnb.local.broker import BrokerFailed, LocalBroker
 from tests.brokers import require_kafka
 from tests.processes import STREAM_GNB, eventually, is_running
 

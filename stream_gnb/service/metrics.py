@@ -10,7 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from stream_gnb.events import Counts, Reject
-from stream_gnb.kafka.settings import MonitoringSettings
+from stream_gnb.service.settings import MonitoringSettings
 
 COMMIT_BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, float("inf"))
 ACCURACY_WINDOW = 1_000

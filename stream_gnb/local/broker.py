@@ -16,7 +16,7 @@ from typing import Self
 from filelock import FileLock, Timeout
 
 from stream_gnb.errors import StreamGNBError
-from stream_gnb.kafka.jvm import kafka_jars, start_jvm
+from stream_gnb.local.jvm import kafka_jars, start_jvm
 
 HOST = "127.0.0.1"
 

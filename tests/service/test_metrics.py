@@ -7,10 +7,10 @@ import pytest
 
 from stream_gnb import InvalidSetting
 from stream_gnb.events import Counts, Reject
-from stream_gnb.kafka.endpoint import metrics_endpoint
-from stream_gnb.kafka.logs import logging_to_stderr
-from stream_gnb.kafka.metrics import Monitor, Status
-from stream_gnb.kafka.settings import MonitoringSettings
+from stream_gnb.service.endpoint import metrics_endpoint
+from stream_gnb.service.logs import logging_to_stderr
+from stream_gnb.service.metrics import Monitor, Status
+from stream_gnb.service.settings import MonitoringSettings
 from tests.processes import http_get, metric
 
 ANY_PORT = MonitoringSettings(metrics_port=0)

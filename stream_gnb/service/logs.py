@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 
-from stream_gnb.kafka.settings import MonitoringSettings
+from stream_gnb.service.settings import MonitoringSettings
 
 
 class _Formatter(logging.Formatter):

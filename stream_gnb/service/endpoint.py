@@ -17,8 +17,8 @@ from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
 from stream_gnb.errors import InvalidSetting, quoted
-from stream_gnb.kafka.metrics import COMMIT_BUCKETS, Status
-from stream_gnb.kafka.settings import MonitoringSettings
+from stream_gnb.service.metrics import COMMIT_BUCKETS, Status
+from stream_gnb.service.settings import MonitoringSettings
 
 _COUNTERS: dict[str, tuple[str, Callable[[Status], float]]] = {
     "events": ("Records accepted.", lambda status: status.counts.accepted),

@@ -12,7 +12,12 @@ from tests.processes import eventually, http_get, is_running
 def supervise(launch):
     def start(script, count=2):
         return launch(
-            sys.executable, "-m", "tests.kafka.scripted_workers", script, count, cwd=Path(__file__).parents[2]
+            sys.executable,
+            "-m",
+            "tests.service.scripted_workers",
+            script,
+            count,
+            cwd=Path(__file__).parents[2],
         )
 
     return start

@@ -1,0 +1,1 @@
+"""Bytes to named columns. It knows nothing of the model."""

@@ -1,0 +1,1 @@
+"""From a batch to its predictions: the label join, the model and the scorecard. No I/O, no clock."""
