@@ -5,23 +5,31 @@ from typing import Any
 
 import click
 
+from stream_gnb.cli.flags import as_flags
+from stream_gnb.cli.interruption import exiting_on_ctrl_c
 from stream_gnb.errors import StreamGNBError
 
-_COMMANDS = ("demo", "run", "compare", "inspect", "merge", "serve", "export", "send", "broker")
+COMMANDS = ("demo", "run", "compare", "inspect", "merge", "serve", "export", "send", "broker")
+
+
+def command_named(name: str) -> click.Command:
+    command: click.Command = import_module(f"{__name__}.{name}").command
+    return command
 
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_COMMANDS)
+        return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return import_module(f"{__name__}.{cmd_name}").command if cmd_name in _COMMANDS else None
+        return command_named(cmd_name) if cmd_name in COMMANDS else None
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            with exiting_on_ctrl_c():
+                return super().invoke(ctx)
         except StreamGNBError as error:
-            raise click.ClickException(str(error)) from None
+            raise click.ClickException(as_flags(str(error))) from None
         except BrokenPipeError:
             raise  # As after `| head`: click ends quietly.
         except OSError as error:

@@ -51,6 +51,7 @@ class ModelFile:
     def _check_settings(self, saved: StreamingGNB, in_time: bool, given: frozenset[str]) -> None:
         table = self._table
         for name, asked, actual in (
+            ("calibrated", table.calibrated, saved.calibrated),
             ("smoothing", table.smoothing, saved.smoothing),
             ("priors", table.build().priors, saved.priors),
             ("adaptive", table.adaptive, saved.adaptive),

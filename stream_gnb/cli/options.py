@@ -37,6 +37,11 @@ categorical_option = click.option(
 # With `categorical_option`, which readers of files need even when they build no model.
 model_options = together(
     click.option(
+        "--calibrated/--no-calibrated",
+        default=None,
+        help="Learn how far to trust each feature, or be plain Naive Bayes. [default: calibrated]",
+    ),
+    click.option(
         "--smoothing", type=float, help="Pull towards the pooled variance; 0 is textbook. [default: 1]"
     ),
     click.option(
@@ -46,6 +51,34 @@ model_options = together(
     click.option("--half-life-seconds", type=float, metavar="S", help="Forget by age in time."),
     click.option("--adaptive/--no-adaptive", default=None, help="Follow drift with short memories."),
     click.option("--reasons", type=int, metavar="N", help="Add the N strongest features to each prediction."),
+)
+
+threshold_option = click.option(
+    "--threshold",
+    metavar="CLASS=P",
+    help="Predict CLASS when its probability is at least P, and else the best other class.",
+)
+
+keep_option = click.option(
+    "--keep", multiple=True, metavar="NAME", help="Copy this field to the prediction. Repeatable."
+)
+
+label_id_option = click.option(
+    "--label-id", metavar="NAME", help="Where a late label holds its event's id. [default: as --id]"
+)
+
+late_label_options = together(
+    click.option(
+        "--label-wait-seconds", type=float, metavar="S", help="Keep an event this long for a late label."
+    ),
+    click.option("--label-default", metavar="CLASS", help="Learn this class when no label comes in time."),
+    label_id_option,
+)
+
+registry_option = click.option(
+    "--schema-registry-url",
+    metavar="URL",
+    help="The schema registry of Avro, Protobuf and JSON Schema records.",
 )
 
 mapping_options = together(

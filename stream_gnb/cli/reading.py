@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from stream_gnb.cli.flags import as_flags
 from stream_gnb.cli.options import categorical_option, config_option, mapping_options, together
 
 if TYPE_CHECKING:
@@ -84,4 +85,5 @@ class RejectLog:
     def report(self, rejects: Sequence["Reject"]) -> None:
         if rejects:
             self.count += len(rejects)
-            click.echo("\n".join(f"{self._name}, line {r.position}: {r.reason}" for r in rejects), err=True)
+            lines = (f"{self._name}, line {r.position}: {as_flags(r.reason)}" for r in rejects)
+            click.echo("\n".join(lines), err=True)

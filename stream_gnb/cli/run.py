@@ -11,15 +11,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from stream_gnb.cli.interruption import Interruption
+from stream_gnb.cli.interruption import INTERRUPTED, Interruption
 from stream_gnb.cli.options import model_options
 from stream_gnb.cli.reading import SOME_ROWS_REJECTED, RejectLog, open_input, reader_options
 from stream_gnb.errors import InvalidSetting
 
 if TYPE_CHECKING:
     from stream_gnb.events import Counts
-
-_INTERRUPTED = 130
 
 
 @click.command("run")
@@ -84,7 +82,7 @@ def command(model_path: Path | None, learn: bool, output: str, **options: Any) -
     elif model_path and learn:
         click.echo(f"{'Interrupted. ' * interruption.happened}{model_path} was not written.", err=True)
     if interruption.happened:
-        sys.exit(_INTERRUPTED)
+        sys.exit(INTERRUPTED)
     if rejects.count:
         sys.exit(SOME_ROWS_REJECTED)
 

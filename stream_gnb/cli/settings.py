@@ -9,6 +9,7 @@ import os
 import re
 import tomllib
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
@@ -18,7 +19,7 @@ import msgspec
 from stream_gnb.errors import InvalidSetting, quoted
 from stream_gnb.events import EventMapping, LateLabels, label_of
 from stream_gnb.kafka.settings import KafkaSettings
-from stream_gnb.model import StreamingGNB
+from stream_gnb.model import StreamingGNB, Threshold
 from stream_gnb.service.settings import MonitoringSettings
 
 _PREFIX = "STREAM_GNB_"
@@ -27,6 +28,7 @@ _SERVICE_LINK = re.compile(r"\w*_(SERVICE_HOST|SERVICE_PORT\w*|PORT_\d+_\w+)=.*|
 
 
 class ModelTable(msgspec.Struct, frozen=True, kw_only=True):
+    calibrated: bool | None = None
     smoothing: float = 1.0
     priors: dict[str, float] | None = None
     half_life: float | None = None
@@ -34,14 +36,26 @@ class ModelTable(msgspec.Struct, frozen=True, kw_only=True):
     adaptive: bool = False
     categorical: tuple[str, ...] = ()
     reasons: Annotated[int, msgspec.Meta(ge=0)] = 0
+    threshold: str | None = None
 
     def __post_init__(self) -> None:
         if self.half_life is not None and self.half_life_seconds is not None:
-            raise InvalidSetting("Both half_life (in rows) and half_life_seconds are set. Keep one.")
+            raise InvalidSetting("Both `half_life` (in rows) and `half_life_seconds` are set. Keep one.")
+        self.parsed_threshold()
+
+    def parsed_threshold(self) -> Threshold | None:
+        if self.threshold is None:
+            return None
+        label, _, probability = self.threshold.rpartition("=")
+        with suppress(ValueError):
+            if label.strip() and 0 <= float(probability) <= 1:
+                return Threshold(label_of(label), float(probability))
+        raise InvalidSetting("`threshold` must be a class and a probability from 0 to 1, such as fraud=0.2.")
 
     def build(self, categorical: Collection[str] | None = None) -> StreamingGNB:
         """An empty model. `categorical` replaces the setting, for a file whose plan found more."""
         return StreamingGNB(
+            calibrated=self.calibrated,
             smoothing=self.smoothing,
             priors=None if self.priors is None else {label_of(label): p for label, p in self.priors.items()},
             half_life=self.half_life_seconds if self.half_life is None else self.half_life,

@@ -5,9 +5,8 @@ from importlib.metadata import version
 import pytest
 from click.testing import CliRunner
 
-from stream_gnb.cli import main
-
-COMMANDS = main.list_commands(None)
+from stream_gnb.cli import COMMANDS, main
+from stream_gnb.cli.flags import as_flags
 
 
 def test_version():
@@ -44,3 +43,40 @@ def test_a_missing_file_is_one_line(tmp_path):
         1,
         f"Error: {tmp_path}/absent.toml: No such file or directory\n",
     )
+
+
+@pytest.mark.parametrize(
+    ("message", "shown"),
+    [
+        ("Name it in `ignore` or `time_format`.", "Name it in --ignore or --time-format."),
+        ("Try `encoding=cp1252` or `decimal=,`", "Try --encoding cp1252 or --decimal ,"),
+        ("Raise `max_waiting`. Expected `float`.", "Raise `max_waiting`. Expected `float`."),
+        (r'"a \" `label`" is not in `label`.', r'"a \" `label`" is not in --label.'),
+    ],
+)
+def test_settings_in_a_message_become_flags_but_a_users_text_stays(message, shown):
+    assert as_flags(message) == shown
+
+
+@pytest.mark.parametrize(
+    "start_up",
+    [
+        "press()",
+        "try: press()\n    except KeyboardInterrupt: raise ImportError from None",
+        "ctypes.CFUNCTYPE(None)(press)(); time.sleep(60)",
+    ],
+    ids=["plain", "made into another error", "dropped in a callback"],
+)
+def test_ctrl_c_during_start_up_exits_130(start_up):
+    code = f"""
+import ctypes, signal, time
+from stream_gnb import cli
+signal.signal(signal.SIGINT, signal.default_int_handler)
+press = lambda: signal.raise_signal(signal.SIGINT)
+def start_up(name):
+    {start_up}
+cli.command_named = start_up
+cli.main(["compare"])
+"""
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=50)
+    assert (result.returncode, result.stderr) == (130, "")

@@ -104,3 +104,11 @@ def test_the_manual_lists_exactly_the_settings_there_are():
     sections = re.findall(r"(?ms)^## `\[(\w+)\]`$(.*?)(?=^## |\Z)", page)
     listed = {(table, key) for table, text in sections for key in re.findall(r"(?m)^\| `(\w+)` \|", text)}
     assert listed == {(setting.table, setting.key) for setting in SETTINGS.values()}
+
+
+def test_a_threshold_is_a_class_and_a_probability(load):
+    assert load(threshold="a=b=0.25").model.parsed_threshold() == ("a=b", 0.25)
+    assert load('[model]\nthreshold = "1=0.5"').model.parsed_threshold() == (1, 0.5)
+    for wrong in ("0.5", "fraud", "fraud=20", "fraud=nan", "=0.5"):
+        with pytest.raises(InvalidSetting, match=r"such as fraud=0\.2"):
+            load(threshold=wrong)
