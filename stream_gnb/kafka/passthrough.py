@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from stream_gnb.errors import InvalidSetting, quoted
 
-Role = Literal["consumer", "producer", "admin"]
+ClientKind = Literal["consumer", "producer", "admin"]
 
 # The worker sets these itself.
 _RESERVED = frozenset(
@@ -62,8 +62,8 @@ def check_options(options: Mapping[str, Any], own_settings: Collection[str]) -> 
             raise InvalidSetting(f"Set {plain_name} in [kafka], not {name} in [kafka.options].")
 
 
-def options_for(client: str, role: Role, options: Mapping[str, Any]) -> dict[str, Any]:
-    """Those of `options` that `role` takes. A name with dots is librdkafka's own, and goes to every role."""
+def options_for(client: str, kind: ClientKind, options: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of `options` that `kind` takes. A name with dots is librdkafka's own, and goes to every kind."""
     from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
 
     names_of = {
@@ -73,7 +73,7 @@ def options_for(client: str, role: Role, options: Mapping[str, Any]) -> dict[str
     }
     taken = {}
     for name, value in options.items():
-        if name in names_of[role] or (client == "confluent" and "." in name):
+        if name in names_of[kind] or (client == "confluent" and "." in name):
             taken[name] = Secret(value) if name in ("proxy_url", "socks5_proxy") else value
         elif not any(name in names for names in names_of.values()):
             raise InvalidSetting(

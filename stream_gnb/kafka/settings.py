@@ -3,13 +3,14 @@
 import re
 import ssl
 from collections.abc import Iterator
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
 
 from stream_gnb.errors import InvalidSetting, quoted
-from stream_gnb.kafka.passthrough import Role, Secret, check_options, options_for
+from stream_gnb.kafka.passthrough import ClientKind, Secret, check_options, options_for
 
 _TOPIC_NAME = re.compile(r"[A-Za-z0-9._-]{1,249}")
 _SERVER = re.compile(r"([\w.-]+|\[[\w:.%]+\])(:(?P<port>\d{1,5}))?")
@@ -37,6 +38,7 @@ class KafkaSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
     dead_letter_topic: str | None = None
     client: Literal["kafka-python", "confluent"] = "kafka-python"
     resume_from: Literal["state", "group"] | None = None
+    start_from: str = "earliest"  # Or "latest", or an ISO time. It counts only at a group's first start.
 
     idle_timeout_seconds: float | None = None
     max_poll_records: int = 10_000
@@ -63,6 +65,7 @@ class KafkaSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
         self._check_servers()
         self._check_topics()
         self._check_security()
+        self.start_time_ms()
         for name in _POSITIVE:
             if not 0 < getattr(self, name) < 2**31:
                 raise InvalidSetting(f"{name} must be above 0 and below 2^31.")
@@ -84,7 +87,20 @@ class KafkaSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
     def dead_letter_topic_name(self) -> str:
         return self.dead_letter_topic or f"{self.group_id}-dead-letters"
 
-    def client_options(self, role: Role) -> dict[str, Any]:
+    def start_time_ms(self) -> int | None:
+        """`start_from` as a Kafka timestamp, if it is a time. One with no zone is in UTC."""
+        if self.start_from in ("earliest", "latest"):
+            return None
+        try:
+            moment = datetime.fromisoformat(self.start_from)
+        except ValueError:
+            raise InvalidSetting(
+                "start_from must be earliest, latest, or a time such as 2026-03-01T09:00:00Z."
+            ) from None
+        # Kafka takes a negative time for a code.
+        return max(0, round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000))
+
+    def client_options(self, kind: ClientKind) -> dict[str, Any]:
         """The servers, security and pass-through settings, in the chosen client's spelling.
 
         Password files are read on each call, so the settings never hold what is in them.
@@ -95,7 +111,7 @@ class KafkaSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
         given = {name: getattr(self, name) for name in names}
         given |= {name: self._password(name) for name in _PASSWORDS}
         connection = {name: value for name, value in given.items() if value is not None}
-        return options_for(self.client, role, {"bootstrap_servers": self.servers} | connection | self.options)
+        return options_for(self.client, kind, {"bootstrap_servers": self.servers} | connection | self.options)
 
     def __rich_repr__(self) -> Iterator[tuple[str, Any]]:  # type: ignore[override]
         for name, value in msgspec.structs.asdict(self).items():

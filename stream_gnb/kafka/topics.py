@@ -1,8 +1,8 @@
 """Find, check and create a group's topics."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
-from stream_gnb.kafka.clients.port import Admin, Topic
+from stream_gnb.kafka.clients.port import Admin, Bound, Partition, Topic
 from stream_gnb.kafka.errors import Refusal
 from stream_gnb.kafka.settings import KafkaSettings
 from stream_gnb.kafka.waiting import Waiter
@@ -45,6 +45,21 @@ def prepare_topics(admin: Admin, settings: KafkaSettings, waiter: Waiter) -> dic
 
 def input_topics(settings: KafkaSettings) -> list[str]:
     return [settings.input_topic, *filter(None, [settings.label_topic])]
+
+
+def start_offsets(
+    admin: Admin, settings: KafkaSettings, partitions: Collection[Partition], waiter: Waiter
+) -> dict[Partition, int]:
+    """Where `start_from` points now. A partition with nothing as late as its time starts at its end."""
+
+    def offsets(bound: Bound | int) -> dict[Partition, int]:
+        return waiter.retry("the input's offsets", lambda: admin.offsets(partitions, bound))
+
+    # The ends are asked for first, so that a record which comes between the two questions is not skipped.
+    ends = offsets("first" if settings.start_from == "earliest" else "stable")
+    time_ms = settings.start_time_ms()
+    by_time = {} if time_ms is None else offsets(time_ms)
+    return ends | {partition: offset for partition, offset in by_time.items() if offset >= 0}
 
 
 def existing_topic(admin: Admin, name: str, waiter: Waiter) -> Topic:

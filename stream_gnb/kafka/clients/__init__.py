@@ -1,6 +1,7 @@
 """The two Kafka clients, behind one port."""
 
 import uuid
+from collections.abc import Collection
 from contextlib import ExitStack
 from importlib import import_module
 
@@ -32,8 +33,9 @@ class Clients(ExitStack):
             ) from error
         self.callback(self.admin.close)
 
-    def consumer(self, *, in_group: bool) -> Consumer:
-        consumer: Consumer = self._client.Consumer(self._settings, in_group)
+    def consumer(self, *, in_group: bool, headers: Collection[str] = ()) -> Consumer:
+        """`headers` names the record headers to read."""
+        consumer: Consumer = self._client.Consumer(self._settings, in_group, headers)
         self.callback(consumer.close)
         return consumer
 

@@ -19,20 +19,20 @@ from stream_gnb.kafka.clients.confluent_errors import translated
 from stream_gnb.kafka.clients.port import CALL_TIMEOUT_SECONDS, Assignment, Fetched, Partition
 from stream_gnb.kafka.clients.watchdog import watch
 from stream_gnb.kafka.errors import ClientError, Refusal
-from stream_gnb.kafka.passthrough import Role
+from stream_gnb.kafka.passthrough import ClientKind
 from stream_gnb.kafka.settings import KafkaSettings
 
 Message: Any = confluent.Message
 
 
-def _options(settings: KafkaSettings, role: Role, defaults: Mapping[str, object]) -> dict[str, Any]:
+def _options(settings: KafkaSettings, kind: ClientKind, defaults: Mapping[str, object]) -> dict[str, Any]:
     return {
         "client.id": "stream-gnb",
         "reconnect.backoff.max.ms": 1000,
         "socket.nagle.disable": True,
         "logger": logging.getLogger("kafka.librdkafka"),
         **defaults,
-        **settings.client_options(role),
+        **settings.client_options(kind),
         "allow.auto.create.topics": False,
     }
 
@@ -73,8 +73,11 @@ class Admin:
             answers = self._admin.describe_configs([resource], request_timeout=CALL_TIMEOUT_SECONDS)
             return answers[resource].result()["cleanup.policy"].value
 
-    def offsets(self, partitions: Collection[Partition], bound: port.Bound) -> dict[Partition, int]:
-        spec = OffsetSpec.earliest() if bound == "first" else OffsetSpec.latest()
+    def offsets(self, partitions: Collection[Partition], bound: port.Bound | int) -> dict[Partition, int]:
+        if isinstance(bound, int):
+            spec = OffsetSpec.for_timestamp(bound)
+        else:
+            spec = OffsetSpec.earliest() if bound == "first" else OffsetSpec.latest()
         isolation = confluent.IsolationLevel["READ_COMMITTED" if bound == "stable" else "READ_UNCOMMITTED"]
         specs = {TopicPartition(*partition): spec for partition in partitions}
         with translated():
@@ -82,6 +85,12 @@ class Admin:
                 specs, isolation_level=isolation, request_timeout=CALL_TIMEOUT_SECONDS
             )
             return {Partition(p.topic, p.partition): answer.result().offset for p, answer in answers.items()}
+
+    def members(self, group_id: str) -> int:
+        with translated(unless=KafkaError.GROUP_ID_NOT_FOUND):
+            answers = self._admin.describe_consumer_groups([group_id], request_timeout=CALL_TIMEOUT_SECONDS)
+            return len(answers[group_id].result().members)
+        return 0
 
     def close(self) -> None:
         del self._admin
@@ -94,7 +103,7 @@ def _uuid_text(topic_id: Any) -> str:
 
 
 class Consumer:
-    def __init__(self, settings: KafkaSettings, in_group: bool) -> None:
+    def __init__(self, settings: KafkaSettings, in_group: bool, headers: Collection[str]) -> None:
         defaults = {
             "fetch.wait.max.ms": 100,
             "fetch.max.bytes": 16 * port.MESSAGE_LIMIT,
@@ -116,6 +125,7 @@ class Consumer:
         }
         with translated():
             self._consumer = confluent.Consumer(_options(settings, "consumer", defaults) | required)
+        self._headers = headers
         self.assignment: Assignment | None = None
 
     def subscribe(self, topics: Sequence[str]) -> None:
@@ -162,7 +172,7 @@ class Consumer:
             for topic, same_topic in groupby(messages, Message.topic):
                 for number, run in groupby(same_topic, Message.partition):
                     runs.setdefault(Partition(topic, number), []).extend(run)
-            return [_columns(partition, run, bool(errors)) for partition, run in runs.items()]
+            return [_columns(partition, run, bool(errors), self._headers) for partition, run in runs.items()]
 
     def pause(self, partition: Partition) -> None:
         with translated():
@@ -177,7 +187,9 @@ class Consumer:
             watch(CALL_TIMEOUT_SECONDS, self._consumer.close)
 
 
-def _columns(partition: Partition, messages: list[Any], may_have_ends: bool) -> Fetched:
+def _columns(
+    partition: Partition, messages: list[Any], may_have_ends: bool, headers: Collection[str]
+) -> Fetched:
     # An end-of-partition event has the next offset, where a record has its own.
     position = messages[-1].offset() + (messages[-1].error() is None)
     if may_have_ends:
@@ -189,6 +201,7 @@ def _columns(partition: Partition, messages: list[Any], may_have_ends: bool) -> 
         list(map(Message.offset, messages)),
         list(map(itemgetter(1), map(Message.timestamp, messages))),
         position,
+        port.header_columns(headers, map(Message.headers, messages)),
     )
 
 
@@ -229,9 +242,13 @@ class Producer:
 
     def deliver(self, outgoing: Sequence[port.Outgoing]) -> None:
         with translated():
-            for topic, partition, keys, values in outgoing:
-                partitions = repeat(-1 if partition is None else partition)
-                deque(map(self._producer.produce, repeat(topic), values, keys, partitions), maxlen=0)
+            for topic, partition, keys, values, headers in outgoing:
+                number, produce = -1 if partition is None else partition, self._producer.produce
+                if headers is None:
+                    deque(map(produce, repeat(topic), values, keys, repeat(number)), maxlen=0)
+                else:
+                    for key, value, own_headers in zip(keys, values, headers, strict=True):
+                        produce(topic, value, key, number, headers=[*own_headers])
             if unsent := self._producer.flush(self._timeout):
                 raise ClientError(f"{unsent:,} records were not acknowledged in {self._timeout:g} s")
             if self._failures:

@@ -3,7 +3,8 @@
 import time
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from itertools import islice
+from itertools import islice, repeat
+from operator import attrgetter
 from typing import Any
 
 import kafka
@@ -14,18 +15,18 @@ from kafka.coordinator.assignors.range import RangePartitionAssignor
 from stream_gnb.kafka.clients import port
 from stream_gnb.kafka.clients.kafka_python_guards import PartitionRecords, connect, flush, translated, within
 from stream_gnb.kafka.clients.port import CALL_TIMEOUT_SECONDS, Assignment, Fetched, Partition
-from stream_gnb.kafka.errors import ClientError, Refusal
-from stream_gnb.kafka.passthrough import Role
+from stream_gnb.kafka.errors import ClientError, Refusal, access_denied
+from stream_gnb.kafka.passthrough import ClientKind
 from stream_gnb.kafka.settings import KafkaSettings
 
 
-def _options(settings: KafkaSettings, role: Role, **defaults: object) -> dict[str, Any]:
+def _options(settings: KafkaSettings, kind: ClientKind, **defaults: object) -> dict[str, Any]:
     return {
         "bootstrap_timeout_ms": settings.connect_timeout_seconds * 1000,
         "client_id": "stream-gnb",
         "reconnect_backoff_max_ms": 1000,
         **defaults,
-        **settings.client_options(role),
+        **settings.client_options(kind),
     }
 
 
@@ -65,12 +66,20 @@ class Admin:
             raise ClientError(f'no configuration of "{name}" came back; it needs the DescribeConfigs ACL')
         return answer["topic"][name]["cleanup.policy"]["value"]
 
-    def offsets(self, partitions: Collection[Partition], bound: port.Bound) -> dict[Partition, int]:
-        spec = kafka.OffsetSpec.EARLIEST if bound == "first" else kafka.OffsetSpec.LATEST
+    def offsets(self, partitions: Collection[Partition], bound: port.Bound | int) -> dict[Partition, int]:
+        end = kafka.OffsetSpec.EARLIEST if bound == "first" else kafka.OffsetSpec.LATEST
+        spec = bound if isinstance(bound, int) else end
         isolation = "read_committed" if bound == "stable" else "read_uncommitted"
         specs = {TopicPartition(*partition): spec for partition in partitions}
         answer = within(CALL_TIMEOUT_SECONDS, self._admin.list_partition_offsets, specs, isolation)
         return {Partition(*partition): found.offset for partition, found in answer.items()}
+
+    def members(self, group_id: str) -> int:
+        group = within(CALL_TIMEOUT_SECONDS, self._admin.describe_groups, [group_id])[group_id]
+        error = group["error"]  # The client gives it only as text.
+        if error and errors.GroupIdNotFoundError.__name__ not in error:
+            raise access_denied(error) if "Authorization" in error else ClientError(error)
+        return len(group["members"])
 
     def close(self) -> None:
         with suppress(ClientError):
@@ -86,7 +95,7 @@ def _succeeded(topic: Mapping[str, Any], unless: type) -> bool:
 
 
 class Consumer(kafka.ConsumerRebalanceListener):
-    def __init__(self, settings: KafkaSettings, in_group: bool) -> None:
+    def __init__(self, settings: KafkaSettings, in_group: bool, headers: Collection[str]) -> None:
         options = _options(
             settings,
             "consumer",
@@ -111,6 +120,7 @@ class Consumer(kafka.ConsumerRebalanceListener):
         self._consumer = connect(kafka.KafkaConsumer, options)
         self._consumer._fetcher.PartitionRecords = PartitionRecords
         self._in_group = in_group
+        self._headers = headers
         self._positions: dict[Partition, int] = {}
         self.assignment: Assignment | None = None
 
@@ -152,11 +162,8 @@ class Consumer(kafka.ConsumerRebalanceListener):
             for partition, before in self._positions.items():
                 # `position()` would check every assigned partition again for each one.
                 position = self._consumer._subscription.assignment[partition].position.offset
-                if records := polled.get(partition):
-                    _, _, _, offsets, timestamps, _, keys, values, *_ = zip(*records, strict=True)
-                    fetched.append(Fetched(partition, keys, values, offsets, timestamps, position))
-                elif position != before:
-                    fetched.append(Fetched(partition, (), (), (), (), position))
+                if (records := polled.get(partition)) or position != before:
+                    fetched.append(_columns(partition, records or [], position, self._headers))
                 self._positions[partition] = position
         return fetched
 
@@ -179,6 +186,14 @@ class Consumer(kafka.ConsumerRebalanceListener):
     def close(self) -> None:
         with suppress(ClientError, Refusal):
             within(CALL_TIMEOUT_SECONDS, self._consumer.close, False, 2000)
+
+
+def _columns(partition: Partition, records: list[Any], position: int, headers: Collection[str]) -> Fetched:
+    keys, values, offsets, timestamps = (
+        list(map(attrgetter(field), records)) for field in ("key", "value", "offset", "timestamp")
+    )
+    found = port.header_columns(headers, map(attrgetter("headers"), records))
+    return Fetched(partition, keys, values, offsets, timestamps, position, found)
 
 
 class Producer:
@@ -217,10 +232,10 @@ class Producer:
             flush(self._producer, futures, self._timeout)
 
     def _send(self, outgoing: port.Outgoing) -> list[Any]:
-        topic, number, keys, values = outgoing
+        topic, number, keys, values, headers = outgoing
         send, records = self._producer.send, zip(keys, values, strict=True)
-        if number is None:
-            return [send(topic, value, key) for key, value in records]
+        if number is None or headers:
+            return list(map(send, repeat(topic), values, keys, headers or repeat(None), repeat(number)))
         # `send` checks the partition and adds it to the transaction, which is half of its time. Once will do.
         futures = [send(topic, value, key, partition=number) for key, value in islice(records, 1)]
         append, partition = self._producer._accumulator.append, TopicPartition(topic, number)

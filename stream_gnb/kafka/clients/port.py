@@ -7,7 +7,7 @@ Rules for an implementation:
 - Records travel as columns, so that the worker runs no Python per record.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol
 
@@ -18,6 +18,7 @@ MESSAGE_LIMIT = 1024 * 1024  # A broker's default; larger records are refused th
 
 # The first offset still kept, the end of what is committed, and the end of what is written.
 Bound = Literal["first", "stable", "written"]
+Headers = list[tuple[str, bytes | None]]
 
 
 class Partition(NamedTuple):
@@ -42,6 +43,8 @@ class Fetched(NamedTuple):
     offsets: Sequence[int]
     timestamps_ms: Sequence[int]
     position: int  # Past any transaction markers that follow the last record.
+    # A column for each header that the consumer was made to read. Of a repeated header the last counts.
+    headers: Mapping[str, Sequence[bytes | None]] = {}
 
 
 class Outgoing(NamedTuple):
@@ -49,6 +52,7 @@ class Outgoing(NamedTuple):
     partition: int | None  # None: by Java's hash of the key.
     keys: Sequence[bytes | None]
     values: Sequence[bytes | None]
+    headers: Sequence[Headers] | None = None  # One list for each record.
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +61,14 @@ class Assignment:
 
     partitions: frozenset[Partition]
     membership: object
+
+
+def header_columns(
+    names: Collection[str], records: Iterable[Headers | None]
+) -> dict[str, list[bytes | None]]:
+    """For `Fetched.headers`. `records` is not read unless a header is wanted."""
+    by_name = [dict(headers or ()) for headers in records] if names else []
+    return {name: [headers.get(name) for headers in by_name] for name in names}
 
 
 class Admin(Protocol):
@@ -68,7 +80,11 @@ class Admin(Protocol):
 
     def cleanup_policy(self, name: str) -> str: ...
 
-    def offsets(self, partitions: Collection[Partition], bound: Bound) -> dict[Partition, int]: ...
+    def offsets(self, partitions: Collection[Partition], bound: Bound | int) -> dict[Partition, int]:
+        """A number is a time in milliseconds. It gives the first record stamped then or later, or -1."""
+
+    def members(self, group_id: str) -> int:
+        """How many consumers are in the group. A killed one counts until its session has timed out."""
 
     def close(self) -> None: ...
 
