@@ -1,5 +1,6 @@
 """What Ctrl-C does to a command."""
 
+import os
 import signal
 import sys
 import threading
@@ -28,7 +29,7 @@ def exiting_on_ctrl_c() -> Iterator[None]:
 
     def press_again(dropped: Any) -> None:
         if dropped.exc_type is KeyboardInterrupt:
-            threading.Timer(0.01, signal.raise_signal, [signal.SIGINT]).start()
+            threading.Timer(0.01, os.kill, [os.getpid(), signal.SIGINT]).start()
         else:
             hook(dropped)
 
