@@ -144,6 +144,12 @@ class StreamingGNB:
         with self._lock:
             return self._run(teaching(self._query(X), y, w, t), WINNER).labels()
 
+    def warm_up(self) -> None:
+        """Compile or load now the kernels that this model may need, so that no later call waits for that."""
+        twin = StreamingGNB(adaptive=self.adaptive, calibrated=self.calibrated)
+        twin.learn_one({"a": 1}, 0)
+        twin.predict_one({})
+
     # For `events.Processor`, to which a bad row is a result and not an error
 
     def process_rows(

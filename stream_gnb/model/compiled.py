@@ -4,18 +4,13 @@ Kernels are called without numba's dispatcher, which would cost more than a row 
 checks the arrays: they must be contiguous and of the types in `layout`.
 """
 
-import logging
-import zlib
 from collections.abc import Callable
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from stream_gnb.model.layout import JOB_BYTES, LARGEST_VALUE, Floats, Inputs, State, Work
-
-log = logging.getLogger("stream_gnb")
 
 
 class Job:
@@ -41,47 +36,21 @@ def any_too_large(values: Floats) -> bool:
 def _compiled(name: str, *variant: bool) -> Callable[..., Any]:
     # Imported here because numba is slow to import, and reading a model file does not need it.
     import numba
-    from numba.core import event
 
+    from stream_gnb.model.kernel_cache import KernelCache
     from stream_gnb.model.kernels import entries, jit, jobs, loading
 
-    class Announcer(event.Listener):
-        def on_start(self, _: object) -> None:
-            _announce()
-
-        def on_end(self, _: object) -> None:
-            pass
-
     integer, real = numba.int64, numba.float64
+    function: Any
     function, signature = {
-        "step": (variant and entries.stepper(_sources(), *variant), (integer,) * 4),
-        "log_densities": (entries.dissector(_sources()), (integer, integer, real[:, ::1])),
+        "step": (variant and entries.stepper(*variant), (integer,) * 4),
+        "log_densities": (entries.dissector(), (integer, integer, real[:, ::1])),
         "any_over": (loading.any_over, (real[::1], real)),
         "store_job": (jobs.store_job, (integer, jobs.JOB)),
     }[name]
+    # The name also keeps the variants' symbols apart in the process.
+    function.__qualname__ = name = "_".join([name, *map(str, variant)])
     njit: Any = numba.njit
     dispatcher = njit(function, **jit.OPTIONS, no_cfunc_wrapper=True)
-    try:
-        dispatcher.enable_caching()
-    except RuntimeError:
-        _warn_of_no_cache()
-    with event.install_listener("numba:compile", Announcer()):
-        return dispatcher.compile(signature)
-
-
-@cache
-def _sources() -> int:
-    folder = Path(__file__).parent
-    return zlib.crc32(
-        b"".join(map(Path.read_bytes, [folder / "layout.py", *sorted(folder.glob("kernels/*.py"))]))
-    )
-
-
-@cache
-def _announce() -> None:
-    log.info("Compiling the kernels. This takes a few seconds, and only the first time.")
-
-
-@cache
-def _warn_of_no_cache() -> None:
-    log.warning("No folder is writable, so every start compiles. Set NUMBA_CACHE_DIR to one that is.")
+    dispatcher._cache = KernelCache(name, dispatcher.targetctx.codegen())
+    return dispatcher.compile(signature)

@@ -35,7 +35,7 @@ def example(**settings):
 def test_a_format_1_file_opens_whole(name):
     settings, probability = FORMAT_1[name]
     loaded = StreamingGNB.load(FIXTURES / f"{name}.gnb")
-    assert loaded.settings == example(**settings).settings
+    assert loaded.settings == example(**settings, calibrated=False).settings
     assert [(c, type(c)) for c in loaded.classes] == [(False, bool), (3, int), ("ok", str)]
     assert loaded.features == ["amount", 7, "card"]
     assert loaded.metadata == {"note": "an example"}

@@ -1,8 +1,4 @@
-"""What Python calls. One row and a batch both run `step`.
-
-numba's cache notices an edit only in the file of the function that it compiles, and a change in the
-values that the function closes over. So each closes over `sources`, a checksum of all the kernels.
-"""
+"""What Python calls. One row and a batch both run `step`."""
 
 import math
 from collections.abc import Callable
@@ -33,12 +29,11 @@ from stream_gnb.model.kernels.short_memories import remember
 from stream_gnb.model.layout import TINY, Floats
 
 
-def stepper(sources: int, sparse: bool, adaptive: bool) -> Callable[[int, int, int, int], int]:
+def stepper(sparse: bool, adaptive: bool) -> Callable[[int, int, int, int], int]:
     """`step` for one kind of rows and model. numba leaves out the branches that it does not need."""
 
     def step(job: int, first: int, stop: int, wanted: int) -> int:
         """Predict each row, then learn it. Return the last winner, or TOO_LARGE on meeting such a value."""
-        _ = sources
         state, work, inputs = load_job(job)
         features, scores, row = work.features, work.scores, work.features[at.ROW]
         classes, forgets = scores.shape[1], state.scalars[at.DECAY_RATE] > 0.0
@@ -112,12 +107,11 @@ def stepper(sources: int, sparse: bool, adaptive: bool) -> Callable[[int, int, i
     return step
 
 
-def dissector(sources: int) -> Callable[[int, int, Floats], int]:
+def dissector() -> Callable[[int, int, Floats], int]:
     def log_densities(job: int, i: int, out: Floats) -> int:
         """Write `out[class]`: the log of the unnormalised prior, of each category's likelihood, then of
         each value's density, with 0 for a skipped feature. Return the number of values.
         """
-        _ = sources
         state, work, inputs = load_job(job)
         width, _ = load_sparse(inputs, i, work) if inputs.starts.size else load_dense(inputs, i, work)
         cells, features, decay = state.cells, work.features, current_decay(state.scalars)
