@@ -1,16 +1,14 @@
-"""What Ctrl-C does to a command."""
+"""What Ctrl-C does to a command that is not yet at work, or has no batch to finish."""
 
 import os
 import signal
 import sys
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, Self, TypeVar
+from typing import Any
 
 INTERRUPTED = 130  # The exit status, as a shell gives it.
-
-T = TypeVar("T")
 
 
 @contextmanager
@@ -48,45 +46,3 @@ def exiting_on_ctrl_c() -> Iterator[None]:
     finally:
         signal.signal(signal.SIGINT, signal.default_int_handler)
         sys.unraisablehook = hook
-
-
-class Interruption:
-    """Ends a loop on Ctrl-C or SIGTERM, but never in the middle of its body."""
-
-    def __init__(self) -> None:
-        self.happened = False
-        self._waiting = False
-
-    def __enter__(self) -> Self:
-        self._handlers = {
-            number: signal.signal(number, self._handle) for number in (signal.SIGINT, signal.SIGTERM)
-        }
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        for number, handler in self._handlers.items():
-            signal.signal(number, handler)
-
-    def between(self, items: Iterable[T]) -> Iterator[T]:
-        """The items, until a signal comes. Waiting for one, as on a quiet pipe, ends at once."""
-        iterator = iter(items)
-        while not self.happened:
-            try:
-                self._waiting = True
-                item = next(iterator)
-            except (StopIteration, _Interrupted):
-                return
-            finally:
-                self._waiting = False
-            yield item
-
-    def _handle(self, *_: object) -> None:
-        repeated, self.happened = self.happened, True
-        if self._waiting:
-            raise _Interrupted
-        if repeated:  # The body is stuck, perhaps on an output that nobody reads.
-            raise KeyboardInterrupt
-
-
-class _Interrupted(BaseException):
-    pass

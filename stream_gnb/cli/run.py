@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from stream_gnb.cli.interruption import INTERRUPTED, Interruption
+from stream_gnb.cli.interruption import INTERRUPTED
 from stream_gnb.cli.options import model_options
 from stream_gnb.cli.reading import SOME_ROWS_REJECTED, RejectLog, open_input, reader_options
 from stream_gnb.errors import InvalidSetting
+from stream_gnb.service.stopping import StopRequest
 
 if TYPE_CHECKING:
     from stream_gnb.events import Counts
@@ -66,8 +67,8 @@ def command(model_path: Path | None, learn: bool, output: str, **options: Any) -
         processor = Processor(model, settings.events, learn=learn, reasons=settings.model.reasons)
         processor.check_names = bool(model.features)
         rejects = RejectLog(reader.name)
-        with Interruption() as interruption:
-            for batch in interruption.between(reader):
+        with StopRequest() as stop:
+            for batch in stop.until_made(reader):
                 for outcome in predict_batch(batch, processor, check):
                     predictions.write(prediction_lines(outcome))
                     predictions.flush()
@@ -76,12 +77,12 @@ def command(model_path: Path | None, learn: bool, output: str, **options: Any) -
 
     click.echo(_summary(counts, rejects.count, learn), err=True)
     # A file can be run again from its start. What a pipe has taught would be lost.
-    if model_path and counts.learned and (reader.piped or not interruption.happened):
+    if model_path and counts.learned and (reader.piped or not stop.made):
         model_file.save(model, reader.plan)
         click.echo(f"Saved the model to {model_path}.", err=True)
     elif model_path and learn:
-        click.echo(f"{'Interrupted. ' * interruption.happened}{model_path} was not written.", err=True)
-    if interruption.happened:
+        click.echo(f"{'Interrupted. ' * stop.made}{model_path} was not written.", err=True)
+    if stop.made:
         sys.exit(INTERRUPTED)
     if rejects.count:
         sys.exit(SOME_ROWS_REJECTED)
