@@ -95,19 +95,14 @@ def _worker_maker(settings: "Settings") -> "MakeWorker":
         raise InvalidSetting(
             "half_life counts rows, which cannot be merged across partitions. Use half_life_seconds."
         )
-    model, warm_start = settings.model.build(), None
-    if settings.serve.warm_start:
-        # The file supplies the settings that were not given. The worker refuses any that contradict it.
-        warm_start = StreamingGNB.load(settings.serve.warm_start)
-        given = {name.removesuffix("_seconds") for name in settings.given}
-        chosen = {name: value for name, value in model.settings.arguments().items() if name in given}
-        model = StreamingGNB(**warm_start.settings.arguments() | chosen)
+    given = {name.removesuffix("_seconds") for name in settings.given}
+    arguments = settings.model.build().settings.arguments()
     return partial(
         Worker,
         settings.kafka,
-        model=model,
+        model={name: value for name, value in arguments.items() if name in given},
         mapping=settings.events,
         late_labels=settings.labels,
-        warm_start=warm_start,
+        warm_start=StreamingGNB.load(settings.serve.warm_start) if settings.serve.warm_start else None,
         reasons=settings.model.reasons,
     )

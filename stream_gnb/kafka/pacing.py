@@ -1,15 +1,16 @@
 """How often state is written and shared, so that its traffic cannot outgrow the predictions'.
 
-A snapshot is paid for with the bytes of the predictions since the last one, plus a small allowance per
+An entry is paid for with the bytes of the predictions since the last one, plus a small allowance per
 second that keeps a slow stream moving. Small models never wait for it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from stream_gnb.kafka.clients.port import Outgoing
 
-WRITE_ALLOWANCE = 500_000  # Bytes a second that one worker may write beyond its predictions.
-SHARE_ALLOWANCE = 100_000  # Bytes a second that one worker may be made to read beyond them.
+WRITE_ALLOWANCE = 1_000_000  # Bytes a second beyond the predictions, which a worker's partitions share.
+LONGEST_WAIT_SECONDS = 0.2  # Rather than wait longer for its share, a partition gets a whole allowance.
+SHARE_ALLOWANCE = 500_000  # Bytes a second that one worker may be made to read beyond the predictions.
 SHARE_INTERVAL_SECONDS = 0.05
 
 # These keep a transaction well inside its time-out.
@@ -25,18 +26,29 @@ def transaction_ms(outgoing: Sequence[Outgoing]) -> int:
     return min(records // 10 + size // 10_000, LONGEST_TRANSACTION_MS)
 
 
+def write_seconds(size: int, siblings: int) -> float:
+    """How long a partition waits for `size` unpaid bytes, on a worker that has `siblings` of them."""
+    longest = max(LONGEST_WAIT_SECONDS, size / WRITE_ALLOWANCE)
+    return min(size * siblings / WRITE_ALLOWANCE, longest)
+
+
+def share_seconds(size: int) -> float:
+    return max(SHARE_INTERVAL_SECONDS, size / SHARE_ALLOWANCE)
+
+
 class Pace:
-    def __init__(self, bytes_per_second: float, least_seconds: float = 0.0) -> None:
-        self._bytes_per_second = bytes_per_second
-        self._least_seconds = least_seconds
+    def __init__(self, seconds_for: Callable[[int], float]) -> None:
+        self.cost = 0  # In bytes. The next entry is taken to be as large as the last.
+        self._seconds_for = seconds_for
         self._earned = 0
         self._spent_at = float("-inf")
 
     def earn(self, size: int) -> None:
         self._earned += size
 
-    def due_at(self, cost: int) -> float:
-        return self._spent_at + max(self._least_seconds, (cost - self._earned) / self._bytes_per_second)
+    @property
+    def due_at(self) -> float:
+        return self._spent_at + self._seconds_for(max(0, self.cost - self._earned))
 
     def spend(self, now: float) -> None:
         self._earned, self._spent_at = 0, now

@@ -4,17 +4,20 @@ import logging
 from functools import partial
 from typing import NamedTuple
 
-import msgspec
+from msgspec.structs import replace
 
 from stream_gnb.kafka.clients.port import Admin, Assignment, Consumer, Partition, Topic
+from stream_gnb.kafka.errors import Refusal
 from stream_gnb.kafka.inbox import Side
-from stream_gnb.kafka.job import Job
+from stream_gnb.kafka.merged_model import MergedModel
 from stream_gnb.kafka.resume import Extent, resume, settle
-from stream_gnb.kafka.state import MANIFEST, Cursor, Manifest, Snapshot, corrupt
-from stream_gnb.kafka.store import Store
-from stream_gnb.kafka.task import Task
-from stream_gnb.kafka.topics import input_topics
+from stream_gnb.kafka.state.encoding import corrupt
+from stream_gnb.kafka.state.entries import MANIFEST, Manifest, Progress, Snapshot
+from stream_gnb.kafka.state.store import Store
+from stream_gnb.kafka.task import Task, TaskContext
+from stream_gnb.kafka.topics import input_topics, start_offsets
 from stream_gnb.kafka.waiting import Waiter
+from stream_gnb.kafka.worker_settings import WorkerSettings
 
 log = logging.getLogger(__name__)
 
@@ -23,20 +26,15 @@ class TryAgain(Exception):
     """The group is rebalancing, or another worker has yet to write the manifest."""
 
 
-class Restored(NamedTuple):
-    manifest: Manifest
-    tasks: list[Task]
-
-
 class Restorer(NamedTuple):
-    job: Job
+    settings: WorkerSettings
     topics: dict[str, Topic]
     admin: Admin
     consumer: Consumer
     store: Store
     waiter: Waiter
 
-    def restore(self, assignment: Assignment) -> Restored:
+    def restore(self, assignment: Assignment) -> tuple[TaskContext, list[Task]]:
         owned = sorted({partition.number for partition in assignment.partitions})
         stay_in_group = partial(self._stay_in_group, assignment)
 
@@ -48,15 +46,16 @@ class Restorer(NamedTuple):
         self.store.load(owned, meanwhile=stay_in_group)
         manifest = self._manifest(may_write=0 in owned)
         snapshots = self.store.snapshots()
-        self._check_joins(snapshots)
+        self._check_joins([snapshot.progress for snapshot in snapshots.values()])
 
         # 3. Rebuild each partition from its snapshot, and read on from the snapshot's offsets.
+        context = TaskContext(self.settings, self.topics, manifest, MergedModel(manifest, snapshots, owned))
         tasks = []
         for number in owned:
-            tasks.append(self._task(number, manifest, snapshots.get(number), extents, len(owned)))
+            tasks.append(self._task(context, number, snapshots.get(number), extents))
             stay_in_group()
         self.consumer.read_from({p: offset for task in tasks for p, offset in task.offsets.items()})
-        return Restored(manifest, tasks)
+        return context, tasks
 
     def _stay_in_group(self, assignment: Assignment) -> None:
         """Or a restore that outlasts the poll interval would be fenced, and start again, for ever."""
@@ -75,71 +74,83 @@ class Restorer(NamedTuple):
 
     def _manifest(self, *, may_write: bool) -> Manifest:
         """The manifest to work under. Only the owner of partition 0 writes one, which settles any race."""
-        job, store = self.job, self.store
+        settings, store = self.settings, self.store
         found = store.manifest()
+        objection = None
         if found:
-            job.check_group(found)
-            if job.wrote(found):
-                return found
-        if not self._has_accepted():
-            store.load_all_snapshots()
-        if store.manifest() is not found:
-            raise TryAgain  # It was written just now.
-        if not self._has_accepted():
-            # Nothing was learned, so any setting may change, and rejected records get another chance.
-            if not may_write:
-                raise TryAgain
-            if found:
-                log.info("The settings changed before any record was accepted, so the group starts over.")
-            return job.manifest(found, store.partitions)
+            settings.check_group(found)
+            objection = settings.objection(found)
+        if found is None or objection or found.fingerprint != settings.fingerprint:
+            if not self._has_accepted():
+                store.load_all_snapshots()
+            if store.manifest() is not found:
+                raise TryAgain  # It was written just now.
+            if not self._has_accepted():
+                # Nothing was learned, so any setting may change, and rejected records get another chance.
+                if not may_write:
+                    raise TryAgain
+                found, objection = self._new_manifest(found), None
         if found is None:
             raise corrupt(MANIFEST, "is missing")
-        job.check_model(found)
-        return found
+        if objection:
+            raise Refusal(objection)
+        return settings.with_topic_names(found) if may_write else found
 
     def _has_accepted(self) -> bool:
-        return any(snapshot.accepted for snapshot in self.store.snapshots().values())
+        return any(snapshot.progress.counts.accepted for snapshot in self.store.snapshots().values())
 
-    def _check_joins(self, snapshots: dict[int, Snapshot]) -> None:
-        settings = self.job.settings
-        partitions = self.topics[settings.input_topic].partitions
-        journals = [
-            snapshot.journal for snapshot in snapshots.values() if snapshot.journal and snapshot.accepted
-        ]
-        counts = {journal.input_partitions for journal in journals} - {partitions}
-        if self.job.joins_labels and counts:
+    def _new_manifest(self, replaced: Manifest | None) -> Manifest:
+        kafka = self.settings.kafka
+        base, fingerprint = self.settings.base(replaced).to_bytes(), self.settings.fingerprint
+        if replaced:
+            log.info("The settings changed before any record was accepted, so the group starts over.")
+            return replace(replaced, base=base, fingerprint=fingerprint, epoch=replaced.epoch + 1)
+        numbers = range(self.topics[kafka.input_topic].partitions)
+        partitions = [Partition(topic, number) for topic in input_topics(kafka) for number in numbers]
+        offsets = start_offsets(self.admin, kafka, partitions, self.waiter)
+        return Manifest(
+            group=kafka.group_id,
+            state_partitions=self.store.partitions,
+            base=base,
+            fingerprint=fingerprint,
+            starts={
+                self.topics[topic].id: [offsets[Partition(topic, number)] for number in numbers]
+                for topic in input_topics(kafka)
+            },
+        )
+
+    def _check_joins(self, saved: list[Progress]) -> None:
+        kafka = self.settings.kafka
+        partitions = self.topics[kafka.input_topic].partitions
+        counts = {found.input_partitions for found in saved if found.join and found.counts.accepted}
+        waiting = sum(found.join.waiting for found in saved if found.join)
+        if self.settings.joins_labels and counts - {partitions}:
             settle(
-                f'"{settings.input_topic}" went from {min(counts)} to {partitions} partitions, so ids have '
-                "moved and labels will miss the events that wait. Pass --resume-from state to accept that.",
-                settings.resume_from,
+                f'"{kafka.input_topic}" went from {min(counts)} to {partitions} partitions, so ids have '
+                "moved and labels will miss the events that wait. Pass `resume_from=state` to accept that.",
+                kafka.resume_from,
             )
-        if not self.job.joins_labels and (waiting := sum(journal.waiting for journal in journals)):
+        if not self.settings.joins_labels and waiting:
             settle(
-                f"{waiting:,} rows wait for labels, but --label-wait-seconds is no longer set. Set it again, "
-                "or pass --resume-from state to drop them.",
-                settings.resume_from,
+                f"{waiting:,} rows wait for labels, but `label_wait_seconds` is no longer set. Set it again, "
+                "or pass `resume_from=state` to drop them.",
+                kafka.resume_from,
             )
 
     def _task(
-        self,
-        number: int,
-        manifest: Manifest,
-        snapshot: Snapshot | None,
-        extents: dict[Partition, Extent],
-        siblings: int,
+        self, context: TaskContext, number: int, snapshot: Snapshot | None, extents: dict[Partition, Extent]
     ) -> Task:
-        settings = self.job.settings
-        starts_over = snapshot is not None and snapshot.epoch != manifest.epoch and not snapshot.accepted
-        saved = (snapshot.events, snapshot.labels) if snapshot else (None, None)
+        kafka, manifest = self.settings.kafka, context.manifest
+        saved = snapshot.progress if snapshot else None
+        starts_over = saved is not None and saved.epoch != manifest.epoch and not saved.counts.accepted
+        cursors = (saved.events, saved.labels) if saved else (None, None)
         sides = []
-        for topic, cursor in zip(input_topics(settings), saved, strict=False):
+        for topic, cursor in zip(input_topics(kafka), cursors, strict=False):
             extent = extents[Partition(topic, number)]
-            cursor = resume(cursor, extent, settings.resume_from)
+            cursor = resume(cursor, manifest.start(extent.topic_id, number), extent, kafka.resume_from)
             if starts_over:
-                cursor = Cursor(cursor.topic_id, cursor.first, max(cursor.first, extent.first))
+                cursor = replace(cursor, next=max(cursor.first, extent.first))
             sides.append(Side(extent.partition, cursor, extent.end))
-        if snapshot and starts_over:
-            snapshot = msgspec.structs.replace(snapshot, rejected=0, journal=None)
-        return Task(
-            self.job, self.topics, manifest, sides, snapshot, self.store.take_journal(number), siblings
-        )
+        if saved is None or starts_over:
+            saved = Progress(sequence=saved.sequence if saved else 0, events=sides[0].cursor)
+        return Task(context, sides, saved, self.store.take_chunks(number))

@@ -1,80 +1,72 @@
-"""One input partition's work: its shard, its waiting rows, and what it has yet to commit. No I/O."""
+"""One input partition's work: from its records to the predictions and state of its next commit. No I/O."""
 
 import math
-from collections.abc import Sequence
-from itertools import takewhile
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
-from stream_gnb.events import (
-    Counts,
-    LabelJoin,
-    Outcome,
-    Reject,
-    encode_dead_letter,
-    encode_predictions,
-)
-from stream_gnb.kafka import pacing, state
+from stream_gnb.events import LabelJoin, Outcome, Processor, encode_dead_letter, encode_predictions
+from stream_gnb.kafka import pacing
 from stream_gnb.kafka.clients.port import Fetched, Outgoing, Partition, Topic
-from stream_gnb.kafka.inbox import Side
-from stream_gnb.kafka.job import Job
-from stream_gnb.kafka.state import Journal, Manifest, Snapshot
-from stream_gnb.model import StreamingGNB
+from stream_gnb.kafka.inbox import Side, take_records
+from stream_gnb.kafka.merged_model import MergedModel
+from stream_gnb.kafka.state.encoding import corrupt, decode
+from stream_gnb.kafka.state.entries import JoinState, Manifest, Progress, Snapshot, home
+from stream_gnb.kafka.state.writer import StateWriter
+from stream_gnb.kafka.worker_settings import WorkerSettings
 
 # A dead letter keeps its record's key unless that could make it too large to send.
 _LONGEST_KEY = 10_000
 
 
+class TaskContext(NamedTuple):
+    """What all the tasks of one assignment share."""
+
+    settings: WorkerSettings
+    topics: Mapping[str, Topic]
+    manifest: Manifest
+    model: MergedModel
+
+
 class Task:
+    """It lives for one assignment, and is dropped with all that it has not committed."""
+
     def __init__(
-        self,
-        job: Job,
-        topics: dict[str, Topic],
-        manifest: Manifest,
-        sides: list[Side],
-        snapshot: Snapshot | None,
-        journal: dict[int, bytes],
-        siblings: int,
+        self, context: TaskContext, sides: list[Side], saved: Progress, chunks: dict[int, bytes]
     ) -> None:
-        self.number = sides[0].partition.number
+        settings, topics, manifest, model = self._context = context
+        self.number = number = sides[0].partition.number
         self.sides = sides
-        self.accepted = snapshot.accepted if snapshot else 0
-        self.rejected = snapshot.rejected if snapshot else 0
-        self.shard = (
-            state.decode_model(f"snapshot/{self.number}", snapshot.shard)
-            if snapshot and snapshot.accepted
-            else StreamingGNB.from_settings(job.base.settings)
-        )
-        self.join = _restore_join(job, self.number, snapshot.journal if snapshot else None, journal)
-        self.size = len(snapshot.shard) if snapshot else 0  # Of the last snapshot.
+        self.counts, self.rejected = saved.counts, saved.rejected  # Since the group began.
         self.changed = True
-        self.outputs: list[Outgoing] = []
-        self.counts = Counts()
-        self.rejects: list[Reject] = []
-        self._settings = job.settings
-        self._topics = topics
-        self._manifest = manifest
-        self._sequence = snapshot.sequence if snapshot else 0
-        self._chunk_sizes = {chunk: len(data) for chunk, data in sorted(journal.items())}
-        self._unshared = True
-        self._input_partitions = topics[job.settings.input_topic].partitions
-        self._writing = pacing.Pace(pacing.WRITE_ALLOWANCE / siblings)
-        self._sharing = pacing.Pace(pacing.SHARE_ALLOWANCE, pacing.SHARE_INTERVAL_SECONDS)
+        self.outcomes: list[Outcome] = []  # Since the last commit,
+        self.outputs: list[Outgoing] = []  # and the same as records.
+        self.output_bytes = 0  # Since this task was made.
+        self._saved = saved
+        self._partitions = topics[settings.kafka.input_topic].partitions
+        state_partition = Partition(settings.kafka.state_topic_name, home(number, manifest.state_partitions))
+        self._writer = StateWriter(state_partition, number, chunks, len(model.owned), self._partitions)
+        self.join = _restore_join(settings, number, saved.join, chunks)
+        self.processor = Processor(model.current, settings.mapping, reasons=settings.reasons)
+        # The first commit writes the shard, so as to share what the last owner had not.
+        self._must_write_shard = True
+        # An adaptive shard remembers its predictions. Losing that in a crash breaks no promise.
+        self._has_unsaved_memories = False
 
     @property
     def offsets(self) -> dict[Partition, int]:
         return {side.partition: side.cursor.next for side in self.sides}
 
     @property
-    def due_at(self) -> float:
-        """When this task should next be committed, on the monotonic clock."""
-        if self.changed:
-            is_full = self.counts.predicted + len(self.rejects) >= pacing.MOST_HELD_RECORDS
-            return self._writing.due_at(0 if is_full else self.size)
-        return self._share_due_at if self._unshared else math.inf
+    def state_size(self) -> int:
+        return self._pace.cost
 
     @property
-    def _share_due_at(self) -> float:
-        # Every worker reads a shared copy, and there are at most as many at work as partitions.
-        return self._sharing.due_at(self.size * self._input_partitions)
+    def due_at(self) -> float:
+        """When this task should next be committed, on the monotonic clock."""
+        if not self.changed:
+            return self._writer.share_due_at
+        is_full = sum(len(part.values) for part in self.outputs) >= pacing.MOST_HELD_RECORDS
+        return -math.inf if is_full else self._pace.due_at
 
     def add(self, fetched: Fetched) -> None:
         side = self.sides[0 if fetched.partition == self.sides[0].partition else 1]
@@ -82,98 +74,113 @@ class Task:
         side.add(fetched)
         self.changed |= side.cursor != before  # Past a marker, even if no record came.
 
-    def add_outputs(self, outcome: Outcome) -> int:
-        """Hold an outcome's predictions and dead letters for the next commit. Returns their size."""
-        settings = self._settings
-        predictions = encode_predictions(outcome, settings.input_topic, self.number)
-        size = self._hold(settings.output_topic, outcome.keys, predictions)
+    def process(self) -> Outcome | None:
+        """Predict and learn from the records that are ready, and hold the results for the next commit."""
+        if not any(side.offsets for side in self.sides):
+            return None
+        records = take_records(*self.sides)
+        if not records.values:
+            return None
+        model = self._context.model
+        self.processor.model = model.current
+        outcome = self.processor.process_records(records, join=self.join, shard=model.shards[self.number])
+        self._hold(outcome)
+        return outcome
+
+    def take_state(self, now: float) -> list[Outgoing]:
+        """The state records of the next commit. The shard is among them only if it has changed."""
+        chunks = list(self._take_new_chunks())
+        is_paid_for = now >= self._writer.snapshots.due_at
+        with_shard = self._must_write_shard or (self._has_unsaved_memories and is_paid_for)
+        self._saved = self._progress(with_shard)
+        self.changed = self._must_write_shard = False
+        self._has_unsaved_memories &= not with_shard
+        return self._writer.records(self._snapshot() if with_shard else self._saved, chunks, now)
+
+    def close(self) -> bool:
+        """Put all that is unsaved in the next commit. Returns whether there is any."""
+        self._must_write_shard |= self._has_unsaved_memories
+        return self.changed or self._must_write_shard
+
+    def clear_outputs(self) -> None:
+        self.outcomes, self.outputs = [], []
+
+    @property
+    def _pace(self) -> pacing.Pace:
+        return self._writer.snapshots if self._must_write_shard else self._writer.progress
+
+    def _hold(self, outcome: Outcome) -> None:
+        kafka, counts = self._context.settings.kafka, outcome.counts
+        self._send(
+            kafka.output_topic, outcome.keys, encode_predictions(outcome, kafka.input_topic, self.number)
+        )
         if rejects := outcome.rejects:
             keys = [r.key if r.key and len(r.key) <= _LONGEST_KEY else None for r in rejects]
             sources = [side.partition for side in self.sides]
             letters = [encode_dead_letter(r, *sources[-1 if r.from_label_topic else 0]) for r in rejects]
-            size += self._hold(settings.dead_letter_topic_name, keys, letters)
-        self.accepted += outcome.counts.accepted
+            self._send(kafka.dead_letter_topic_name, keys, letters)
+        self.outcomes.append(outcome)
+        self.counts += counts
         self.rejected += len(rejects)
-        self.counts += outcome.counts
-        self.rejects += rejects
         self.changed = True
-        self._writing.earn(size)
-        self._sharing.earn(size)
-        return size
+        self._must_write_shard |= bool(counts.learned or counts.scored)
+        self._has_unsaved_memories |= bool(counts.predicted and self.processor.model.adaptive)
 
-    def take_state(self, now: float) -> list[Outgoing]:
-        """The state records of the next commit, in an order that leaves whole state after any prefix."""
-        records = self._take_journal_chunks()
-        snapshot = state.encode(self._take_snapshot())
-        records |= state.pieces(f"snapshot/{self.number}", snapshot)
-        records |= self._take_journal_tombstones()
-        outgoing = [self._to_state(state.home(self.number, self._manifest.state_partitions), records)]
-        self.size, self.changed = len(snapshot), False
-        self._writing.spend(now)
-        self._unshared = now < self._share_due_at
-        if not self._unshared:
-            self._sharing.spend(now)
-            outgoing.append(
-                self._to_state(state.COMMON_PARTITION, state.pieces(f"shared/{self.number}", snapshot))
-            )
-        return outgoing
-
-    def clear_outputs(self) -> None:
-        self.outputs, self.counts, self.rejects = [], Counts(), []
-
-    def _hold(self, topic: str, keys: Sequence[bytes | None], values: list[bytes]) -> int:
+    def _send(self, topic: str, keys: Sequence[bytes | None], values: list[bytes]) -> None:
         # The input's partition number keeps a key's records in order, and saves hashing each key.
-        self.outputs.append(Outgoing(topic, self.number % self._topics[topic].partitions, keys, values))
-        return sum(map(len, values))
-
-    def _take_snapshot(self) -> Snapshot:
-        self._sequence += 1
-        join = self.join
-        return Snapshot(
-            sequence=self._sequence,
-            epoch=self._manifest.epoch,
-            accepted=self.accepted,
-            rejected=self.rejected,
-            events=self.sides[0].cursor,
-            labels=self.sides[1].cursor if len(self.sides) > 1 else None,
-            journal=None
-            if join is None
-            else Journal(
-                self._input_partitions, join.first_live_chunk, join.next_chunk, join.clock, join.waiting
-            ),
-            shard=self.shard.to_bytes(),
+        self.outputs.append(
+            Outgoing(topic, self.number % self._context.topics[topic].partitions, keys, values)
         )
+        size = sum(map(len, values))
+        self.output_bytes += size
+        self._writer.earn(size)
 
-    def _take_journal_chunks(self) -> dict[bytes, bytes | None]:
-        records: dict[bytes, bytes | None] = {}
+    def _take_new_chunks(self) -> Iterator[tuple[int, bytes]]:
         if self.join is not None:
             first = self.join.next_chunk
-            for chunk, data in enumerate(map(state.encode, self.join.take_changes()), first):
-                records |= state.pieces(f"journal/{self.number}/{chunk}", data)
-                self._chunk_sizes[chunk] = len(data)
-        return records
+            yield from enumerate(self.join.take_changes(), first)
 
-    def _take_journal_tombstones(self) -> dict[bytes, bytes | None]:
-        first_live = math.inf if self.join is None else self.join.first_live_chunk
-        dead = list(takewhile(lambda chunk: chunk < first_live, self._chunk_sizes))
-        names = {f"journal/{self.number}/{chunk}": self._chunk_sizes.pop(chunk) for chunk in dead}
-        return {key: None for name, size in names.items() for key in state.piece_keys(name, size)}
+    def _progress(self, with_shard: bool) -> Progress:
+        saved, join = self._saved, self.join
+        return Progress(
+            sequence=saved.sequence + 1,
+            snapshot_sequence=saved.sequence + 1 if with_shard else saved.snapshot_sequence,
+            epoch=self._context.manifest.epoch,
+            input_partitions=self._partitions,
+            counts=self.counts,
+            rejected=self.rejected,
+            events=self.sides[0].cursor,
+            # In a rolling deploy, a worker without the label topic may follow one that has it.
+            labels=self.sides[1].cursor if len(self.sides) > 1 else saved.labels,
+            join=None
+            if join is None
+            else JoinState(join.first_live_chunk, join.next_chunk, join.clock, join.waiting),
+        )
 
-    def _to_state(self, partition: int, records: dict[bytes, bytes | None]) -> Outgoing:
-        return state.outgoing(Partition(self._settings.state_topic_name, partition), records)
+    def _snapshot(self) -> Snapshot:
+        shard = self._context.model.shards[self.number]
+        return Snapshot(
+            progress=self._saved,
+            resets=self._context.manifest.resets,
+            shard=shard.to_bytes() if self.counts.accepted else None,
+        )
 
 
 def _restore_join(
-    job: Job, number: int, saved: Journal | None, journal: dict[int, bytes]
+    settings: WorkerSettings, number: int, saved: JoinState | None, chunks: dict[int, bytes]
 ) -> LabelJoin | None:
-    if not job.joins_labels:
+    if not settings.joins_labels:
         return None
     if saved is None:
-        return LabelJoin(job.late_labels)
-    chunks = []
+        return LabelJoin(settings.late_labels)
+    live = list(_live_chunks(number, saved, chunks))
+    return LabelJoin.restore(settings.late_labels, saved.first_live_chunk, live, saved.clock)
+
+
+def _live_chunks(number: int, saved: JoinState, chunks: dict[int, bytes]) -> Iterator[bytes]:
+    """Each is let go of as it is read, so that the waiting rows are never in memory twice."""
     for chunk in range(saved.first_live_chunk, saved.next_chunk):
         name = f"journal/{number}/{chunk}"
-        if chunk not in journal:
-            raise state.corrupt(name, "is missing")
-        chunks.append(state.decode(name, journal[chunk], bytes))
-    return LabelJoin.restore(job.late_labels, saved.first_live_chunk, chunks, saved.clock)
+        if chunk not in chunks:
+            raise corrupt(name, "is missing")
+        yield decode(name, chunks.pop(chunk), bytes)

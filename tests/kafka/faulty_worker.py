@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 from stream_gnb import StreamGNBError
 from stream_gnb.kafka import Worker
-from stream_gnb.kafka.learner import Learner
-from stream_gnb.kafka.store import Store
+from stream_gnb.kafka.session import Session
+from stream_gnb.kafka.state.store import Store
 from stream_gnb.service.supervisor import tune_garbage_collector
 
 BATCH_STEPS = ("poll", "begin", "outputs", "state", "offsets", "commit")
@@ -84,8 +84,8 @@ def work_between_polls(fault):
 
 def restore_slowly(fault):
     """Each partition takes a while to rebuild, as it does with a million waiting rows."""
-    take_journal = Store.take_journal
-    Store.take_journal = lambda store, number: (time.sleep(fault.seconds), take_journal(store, number))[1]
+    take_chunks = Store.take_chunks
+    Store.take_chunks = lambda store, number: (time.sleep(fault.seconds), take_chunks(store, number))[1]
 
 
 def inject(client, fault):
@@ -149,12 +149,12 @@ def main(folder: Path, settings, fault, memory_cap, arguments):
         resource.setrlimit(resource.RLIMIT_DATA, (memory_cap, memory_cap))
     after = inject(settings.client, fault)
 
-    def show_model_if_asked(learner, _):
+    def show_model_if_asked(session, _):
         if (folder / "show").exists():
-            learner.model.save(folder / "model")
+            session.context.model.current.save(folder / "model")
             (folder / "show").unlink()
 
-    after(Learner, "follow", show_model_if_asked)
+    after(Session, "turn", show_model_if_asked)
     try:
         worker = Worker(settings, **arguments)
         signal.signal(signal.SIGTERM, lambda *_: worker.stop())

@@ -58,7 +58,7 @@ def test_waiting_rows_survive_a_restart_and_their_log_is_trimmed(new_group):
     group.send(events)
     assert group.drain(late_labels=AN_HOUR).learned == 0
     with pytest.raises(
-        Refusal, match="1,000 rows wait for labels, but --label-wait-seconds is no longer set"
+        Refusal, match="1,000 rows wait for labels, but `label_wait_seconds` is no longer set"
     ):
         group.drain()
     group.send(labels)
@@ -152,7 +152,7 @@ def test_a_label_topic_needs_a_wait_and_as_many_partitions_as_the_input(new_grou
     group = new_group(partitions=2)
     labels = {"label_topic": f"{group.settings.group_id}-labels"}
     group.create_topic(labels["label_topic"], 3)
-    with pytest.raises(StreamGNBError, match="needs --label-wait-seconds"):
+    with pytest.raises(StreamGNBError, match="needs `label_wait_seconds`"):
         group.drain(labels)
     with pytest.raises(Refusal, match=r"has 2 partitions but .* has 3"):
         group.drain(labels, late_labels=AN_HOUR)

@@ -9,8 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stream_gnb.events import LabelJoin, LateLabels, Processor, Records
-from stream_gnb.kafka import Refusal, state
-from stream_gnb.kafka.state import Cursor, Entries, Manifest, Snapshot
+from stream_gnb.kafka import Refusal
+from stream_gnb.kafka.state import Cursor, Manifest, Progress, Snapshot, encoding
+from stream_gnb.kafka.state.encoding import WholeEntries
 
 FIXTURES = Path(__file__).parent / "format-1"
 SNAPSHOT = (FIXTURES / "snapshot").read_bytes()
@@ -18,8 +19,8 @@ seeded = settings(derandomize=True, deadline=None, max_examples=300, database=No
 
 
 def read(data):
-    snapshot = state.decode("snapshot/0", data, Snapshot)
-    return snapshot, state.decode_model("snapshot/0", snapshot.shard)
+    snapshot = encoding.decode("snapshot/0", data, Snapshot)
+    return snapshot, encoding.decode_model("snapshot/0", snapshot.shard)
 
 
 def with_header(body):
@@ -29,18 +30,19 @@ def with_header(body):
 def test_a_snapshot_of_format_1_opens():
     """These files are what a group once wrote. Never write them again."""
     snapshot, shard = read(SNAPSHOT)
-    assert (snapshot.events.first, snapshot.events.next, snapshot.accepted) == (0, 6, 6)
+    progress = snapshot.progress
+    assert (progress.events.first, progress.events.next, progress.counts.accepted) == (0, 6, 6)
     assert shard.class_counts == {"fraud": 2, "ok": 3}
     assert (shard.mean("ok", "amount"), shard.variance("ok", "amount")) == (45, 139)
     assert shard.category_counts("ok", "shop") == {"north": 2, "south": 1, "east": 0}
 
 
 def test_a_group_of_format_1_goes_on_with_its_waiting_row():
-    manifest = state.decode("manifest", (FIXTURES / "manifest").read_bytes(), Manifest)
+    manifest = encoding.decode("manifest", (FIXTURES / "manifest").read_bytes(), Manifest)
     snapshot, shard = read(SNAPSHOT)
-    model = state.decode_model("manifest", manifest.base).merge(shard)
-    chunk = state.decode("journal/0/0", (FIXTURES / "journal").read_bytes(), bytes)
-    journal = snapshot.journal
+    model = encoding.decode_model("manifest", manifest.base).merge(shard)
+    chunk = encoding.decode("journal/0/0", (FIXTURES / "journal").read_bytes(), bytes)
+    journal = snapshot.progress.join
     join = LabelJoin.restore(LateLabels(wait_seconds=3600), journal.first_live_chunk, [chunk], journal.clock)
     label = Records([b'{"id": "p6", "label": "fraud"}'], [6], [b"p6"], [journal.clock])
     Processor(model).process_records(label, join=join)
@@ -61,7 +63,7 @@ def test_any_bytes_give_a_snapshot_or_our_own_error(noise, start, length, mend_h
 @seeded
 @given(st.lists(st.tuples(st.sampled_from(["a", "a#1", "a#2", "a#07"]), st.none() | st.binary(max_size=30))))
 def test_any_records_give_an_entry_or_our_own_error(records):
-    entries = Entries()
+    entries = WholeEntries()
     for key, value in records:
         entries.add(key, value)
     assert set(entries) <= {"a"}
@@ -75,10 +77,12 @@ def test_any_records_give_an_entry_or_our_own_error(records):
     [
         (b"{}", "was not written by stream-gnb"),
         (SNAPSHOT[:-1], "fails its checksum"),
-        (SNAPSHOT[:5] + b"\x02" + SNAPSHOT[6:], "format 2, from a newer release"),
+        (SNAPSHOT[:5] + b"\x03" + SNAPSHOT[6:], "format 3, from a newer release"),
         (with_header(msgspec.msgpack.encode({"sequence": -1})), "has the wrong shape"),
         (
-            state.encode(Snapshot(1, 0, 1, 0, Cursor("t", 0, 1), None, None, b"x")),
+            encoding.encode(
+                Snapshot(progress=Progress(sequence=1, events=Cursor("t", 0, 1)), resets=0, shard=b"x")
+            ),
             "a model that cannot be read",
         ),
     ],
@@ -89,20 +93,22 @@ def test_an_unreadable_snapshot_says_why(data, fault):
         read(data)
 
 
-@pytest.mark.parametrize("size", [10, state.PIECE_BYTES - 23, 3 * state.PIECE_BYTES])
+@pytest.mark.parametrize("size", [10, encoding.PIECE_BYTES - 23, 3 * encoding.PIECE_BYTES])
 def test_an_entry_is_replaced_only_once_all_of_its_pieces_have_come(size):
-    old, new = state.encode(b"o" * 4 * state.PIECE_BYTES), state.encode(b"n" * size)
-    entries = Entries()
-    for key, value in state.pieces("a", old).items():
+    old, new = encoding.encode(b"o" * 4 * encoding.PIECE_BYTES), encoding.encode(b"n" * size)
+    entries = WholeEntries()
+    for key, value in encoding.pieces("a", old).items():
         entries.add(key.decode(), value)
-    for key, value in state.pieces("a", new).items():
+    for key, value in encoding.pieces("a", new).items():
         assert entries["a"] == old
         entries.add(key.decode(), value)
     assert entries["a"] == new
 
 
 def test_pieces_whose_first_was_compacted_away_are_ignored():
-    entries = Entries()
-    for key, value in list(state.pieces("a", state.encode(b"o" * 3 * state.PIECE_BYTES)).items())[1:]:
+    entries = WholeEntries()
+    for key, value in list(encoding.pieces("a", encoding.encode(b"o" * 3 * encoding.PIECE_BYTES)).items())[
+        1:
+    ]:
         entries.add(key.decode(), value)
     assert entries == {}

@@ -12,6 +12,7 @@ from stream_gnb import StreamingGNB
 from stream_gnb.cli import main
 from stream_gnb.events import LateLabels, Processor, Records
 from stream_gnb.kafka import Worker, export_model
+from stream_gnb.kafka.pacing import WRITE_ALLOWANCE
 from tests.kafka.group import CLASSES, CLIENTS, eventually, holds
 
 
@@ -163,7 +164,7 @@ def test_snapshots_of_a_large_model_do_not_outgrow_the_predictions(new_group):
     group.send(({"id": n, "features": {"f1": n}, "label": n % 3} for n in range(3000)), partition=0)
     start = time.monotonic()
     group.drain()
-    allowance = 500_000 * (time.monotonic() - start)
+    allowance = WRITE_ALLOWANCE * (time.monotonic() - start)
     state = group.read(group.settings.state_topic_name)
     written = [len(message.value()) for message in state if message.key() == b"snapshot/0"]
     shared = [len(message.value()) for message in state if message.key() == b"shared/0"]

@@ -7,7 +7,7 @@ import pytest
 from stream_gnb import StreamingGNB
 from stream_gnb.events import EventMapping, WrongMapping
 from stream_gnb.kafka import export_model
-from stream_gnb.kafka.state import PIECE_BYTES
+from stream_gnb.kafka.state.encoding import PIECE_BYTES
 from stream_gnb.model.limits import MOST_CLASSES, MOST_FEATURES
 from tests.kafka.group import CLIENTS, eventually
 

@@ -120,7 +120,7 @@ def test_expired_group_offsets_go_on_from_the_snapshot(trained):
 
 def test_reset_offsets_are_refused_until_the_state_is_chosen(trained):
     reset_offset(trained, 40)
-    with pytest.raises(Refusal, match=r"state is at offset 100, .* reset to 40\. Pass --resume-from state"):
+    with pytest.raises(Refusal, match=r"state is at offset 100, .* reset to 40\. Pass `resume_from=state`"):
         trained.drain()
     trained.drain({"resume_from": "state"})
     trained.feed(100)
@@ -139,7 +139,7 @@ def test_retention_that_passed_the_snapshot_is_refused(trained):
     trained.feed(100)
     trained.delete_records(trained.settings.input_topic, before=150)
     with pytest.raises(
-        Refusal, match=r"offset 100, but retention has deleted all before 150. Pass --resume-from"
+        Refusal, match=r"offset 100, but retention has deleted all before 150. Pass `resume_from"
     ):
         trained.drain()
     assert trained.drain({"resume_from": "state"}).learned == 50
@@ -150,7 +150,7 @@ def test_a_recreated_input_is_refused_even_when_it_is_longer(trained):
     trained.create_topic(trained.settings.input_topic, 1)
     trained.producer = trained.new_producer()
     trained.feed(150)
-    with pytest.raises(Refusal, match=r"recreated or renamed. Pass --resume-from state"):
+    with pytest.raises(Refusal, match=r"recreated or renamed. Pass `resume_from=state`"):
         trained.drain()
     trained.drain({"resume_from": "state"})
     trained.assert_exactly_once()
@@ -162,7 +162,7 @@ def test_changed_model_settings_are_refused(trained):
 
 
 def test_a_warm_start_for_a_group_that_has_learned_is_refused(trained):
-    with pytest.raises(Refusal, match="Leave --warm-start out"):
+    with pytest.raises(Refusal, match="Leave `warm_start` out"):
         trained.drain(warm_start=export_model(trained.settings))
 
 

@@ -189,7 +189,7 @@ def test_a_commit_that_lands_early_can_repeat_predictions_but_never_loses_one_or
     assert set(sources) == set(range(500))
     before_state.assert_equals_offline_fit(export_model(before_state.settings))
 
-    with pytest.raises(Refusal, match="--resume-from state"):
+    with pytest.raises(Refusal, match="`resume_from=state`"):
         after_state.drain()
     after_state.drain({"resume_from": "state"})
     after_state.assert_exactly_once()

@@ -1,76 +1,36 @@
-"""What the state topic holds, and its format.
+"""A state entry as Kafka records: a header and a MessagePack body.
 
-    partition 0    manifest      the group, and the base model with the settings
-                   shared/P      a recent copy of snapshot P, which every worker follows
-    P's home       snapshot/P    input partition P's shard and offsets, written in every commit
-                   journal/P/N   chunk N of the rows that wait for a label
-
-An entry is a header and a MessagePack body. One that is too large for a message goes out in pieces,
-keyed NAME, NAME#1, NAME#2 and so on. Every later release must still read format 1.
+An entry that is too large for a message goes out in pieces, keyed NAME, NAME#1, NAME#2 and so on.
+Every later release must still read formats 1 and 2.
 """
 
 import struct
 import zlib
-from typing import Annotated, TypeVar
+from typing import TypeVar, cast
 
 import msgspec
 
 from stream_gnb.errors import ModelFileError
 from stream_gnb.kafka.clients.port import Outgoing, Partition
 from stream_gnb.kafka.errors import Refusal
+from stream_gnb.kafka.state import format_1
+from stream_gnb.kafka.state.entries import Manifest, Progress, Snapshot
 from stream_gnb.model import StreamingGNB
 
-FORMAT = 1
+FORMAT = 2
 PIECE_BYTES = 500_000
-MANIFEST = "manifest"
-COMMON_PARTITION = 0
 
 _MAGIC = b"GNBK"
 _HEADER = struct.Struct(">4sHQI")  # Magic, format, and the body's length and CRC-32.
 
 T = TypeVar("T")
-Natural = Annotated[int, msgspec.Meta(ge=0)]
 
 
-class Manifest(msgspec.Struct, frozen=True):
-    group: str
-    epoch: Natural  # Counts the fresh starts of a group that had accepted nothing.
-    state_partitions: Annotated[int, msgspec.Meta(ge=1)]
-    fingerprint: str  # Of every setting that decides whether a record is accepted.
-    base: bytes  # The warm start, or an empty model. It is only here, so it counts once.
+class StateConflict(Refusal):
+    """The state is not whole, or does not fit the topics. A worker that froze may only think so."""
 
 
-class Cursor(msgspec.Struct, frozen=True):
-    topic_id: str
-    first: Natural  # Where the group began.
-    next: Natural
-
-
-class Journal(msgspec.Struct, frozen=True):
-    input_partitions: Natural
-    first_live_chunk: Natural
-    next_chunk: Natural
-    clock: float
-    waiting: Natural
-
-
-class Snapshot(msgspec.Struct, frozen=True):
-    sequence: Natural
-    epoch: Natural
-    accepted: Natural
-    rejected: Natural
-    events: Cursor
-    labels: Cursor | None
-    journal: Journal | None
-    shard: bytes
-
-
-def home(number: int, state_partitions: int) -> int:
-    """The state partition of an input partition. It avoids the one that every worker reads."""
-    return 1 + number % (state_partitions - 1) if state_partitions > 1 else COMMON_PARTITION
-
-
-def encode(entry: Manifest | Snapshot | bytes) -> bytes:
+def encode(entry: Manifest | Snapshot | Progress | bytes) -> bytes:
     body = msgspec.msgpack.encode(entry)
     return _HEADER.pack(_MAGIC, FORMAT, len(body), zlib.crc32(body)) + body
 
@@ -87,6 +47,8 @@ def decode(name: str, data: bytes, kind: type[T]) -> T:
     if len(body) != length or zlib.crc32(body) != checksum:
         raise corrupt(name, "fails its checksum")
     try:
+        if version == 1 and kind is Snapshot:
+            return cast(T, msgspec.msgpack.decode(body, type=format_1.Snapshot).upgraded())
         return msgspec.msgpack.decode(body, type=kind)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise corrupt(name, "has the wrong shape") from error
@@ -99,10 +61,10 @@ def decode_model(name: str, data: bytes) -> StreamingGNB:
         raise corrupt(name, f"holds a model that cannot be read ({error})") from error
 
 
-def corrupt(name: str, fault: str) -> Refusal:
-    return Refusal(
+def corrupt(name: str, fault: str) -> StateConflict:
+    return StateConflict(
         f'The state is corrupt: its entry "{name}" {fault}. '
-        "Start a new group, with --warm-start if you have an exported model."
+        "Start a new group, with `warm_start` if you have an exported model."
     )
 
 
@@ -120,7 +82,7 @@ def outgoing(partition: Partition, records: dict[bytes, bytes | None]) -> Outgoi
     return Outgoing(*partition, list(records), list(records.values()))
 
 
-class Entries(dict[str, bytes]):
+class WholeEntries(dict[str, bytes]):
     """The last whole entry under each name, still encoded."""
 
     def __init__(self) -> None:

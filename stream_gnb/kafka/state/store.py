@@ -4,15 +4,17 @@ import re
 from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
-from stream_gnb.kafka import state
+from msgspec.structs import replace
+
 from stream_gnb.kafka.clients import Clients
 from stream_gnb.kafka.clients.port import Fetched, Outgoing, Partition
 from stream_gnb.kafka.errors import Refusal
-from stream_gnb.kafka.state import COMMON_PARTITION, MANIFEST, Manifest, Snapshot
+from stream_gnb.kafka.state.encoding import WholeEntries, decode, encode, outgoing, pieces
+from stream_gnb.kafka.state.entries import COMMON_PARTITION, MANIFEST, Manifest, Progress, Snapshot, home
 from stream_gnb.kafka.waiting import Waiter
 
 _KEY = re.compile(
-    rb"(?:manifest|(?:shared|snapshot)/\d{1,9}|journal/(?P<owner>\d{1,9})/\d{1,18})(?:#\d{1,9})?"
+    rb"(?:manifest|replayed|(?:shared|snapshot|progress)/\d{1,9}|journal/(?P<owner>\d{1,9})/\d{1,18})(?:#\d{1,9})?"
 )
 
 
@@ -31,9 +33,9 @@ class Store:
         self._forget(owned)
         self._read_to_end([COMMON_PARTITION], meanwhile)
         if manifest := self.manifest():
-            self._read_to_end({state.home(number, manifest.state_partitions) for number in owned}, meanwhile)
+            self._read_to_end({home(number, manifest.state_partitions) for number in owned}, meanwhile)
         elif self._has_foreign_records:
-            raise Refusal(f'"{self.topic}" holds records that are not our state. Name another state_topic.')
+            raise Refusal(f'"{self.topic}" holds records that are not our state. Name another `state_topic`.')
 
     def load_all_snapshots(self) -> None:
         """Add every partition's last snapshot, of which the shared copy may be behind."""
@@ -52,26 +54,34 @@ class Store:
         """What must be written for this to be the manifest."""
         if wanted == self.manifest():
             return []
-        return [state.outgoing(self._common, state.pieces(MANIFEST, state.encode(wanted)))]
+        return [outgoing(self._common, pieces(MANIFEST, encode(wanted)))]
 
     def snapshots(self) -> dict[int, Snapshot]:
-        """The newest that has been read for each input partition."""
+        """The newest that has been read for each input partition, with the progress made since."""
         newest: dict[int, Snapshot] = {}
         for name in self._entries:
-            if name != MANIFEST:
+            if name.startswith(("shared/", "snapshot/")):
                 number, snapshot = int(name.partition("/")[2]), self._decoded(name, Snapshot)
-                if number not in newest or snapshot.sequence > newest[number].sequence:
+                if number not in newest or snapshot.progress.sequence > newest[number].progress.sequence:
                     newest[number] = snapshot
-        return newest
+        return {number: self._brought_up_to_date(number, snapshot) for number, snapshot in newest.items()}
 
-    def take_journal(self, number: int) -> dict[int, bytes]:
-        """An owned partition's chunks by number, still encoded. The store keeps no copy."""
+    def take_chunks(self, number: int) -> dict[int, bytes]:
+        """An owned partition's journal, still encoded. The store keeps no copy."""
         journal = self._journals.pop(number)
         return {int(name.rpartition("/")[2]): data for name, data in journal.items()}
 
+    def _brought_up_to_date(self, number: int, snapshot: Snapshot) -> Snapshot:
+        progress, manifest = self._decoded(f"progress/{number}", Progress), self.manifest()
+        if progress and progress.snapshot_sequence == snapshot.progress.sequence:
+            snapshot = replace(snapshot, progress=progress)
+        if manifest and snapshot.resets != manifest.resets:
+            snapshot = Snapshot(progress=snapshot.progress, resets=manifest.resets, shard=None)
+        return snapshot
+
     def _forget(self, owned: Collection[int]) -> None:
-        self._entries = state.Entries()
-        self._journals = {number: state.Entries() for number in owned}
+        self._entries = WholeEntries()
+        self._journals = {number: WholeEntries() for number in owned}
         self._cache: dict[str, tuple[bytes, Any]] = {}
         self._positions: dict[Partition, int] = {}
         self._has_foreign_records = False
@@ -107,5 +117,5 @@ class Store:
         if data is None:
             return None
         if name not in self._cache or self._cache[name][0] is not data:
-            self._cache[name] = data, state.decode(name, data, kind)
+            self._cache[name] = data, decode(name, data, kind)
         return self._cache[name][1]

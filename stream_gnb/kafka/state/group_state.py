@@ -1,0 +1,62 @@
+"""A whole group's state, for the commands that stand outside the group."""
+
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from stream_gnb.kafka.clients import Clients
+from stream_gnb.kafka.clients.port import Outgoing, Partition
+from stream_gnb.kafka.errors import Refusal
+from stream_gnb.kafka.settings import KafkaSettings
+from stream_gnb.kafka.state.encoding import corrupt, decode_model, encode, outgoing, pieces
+from stream_gnb.kafka.state.entries import COMMON_PARTITION, MANIFEST, Manifest, Snapshot
+from stream_gnb.kafka.state.store import Store
+from stream_gnb.kafka.topics import find_topic
+from stream_gnb.kafka.waiting import Waiter
+from stream_gnb.model import StreamingGNB
+from stream_gnb.stream.shards import group_model
+
+
+class NoState(Refusal):
+    """No worker of this group has run."""
+
+
+class GroupState(NamedTuple):
+    topic: str
+    manifest: Manifest
+    snapshots: dict[int, Snapshot]  # By input partition.
+
+    def model(self) -> StreamingGNB:
+        shards = (
+            decode_model(f"snapshot/{number}", snapshot.shard)
+            for number, snapshot in sorted(self.snapshots.items())
+            if snapshot.shard
+        )
+        return group_model(decode_model(MANIFEST, self.manifest.base), shards)
+
+    def reset_records(self, base: StreamingGNB) -> Outgoing:
+        """What makes `base` the group's whole model. Offsets, counts and waiting rows stay as they are.
+
+        It is one entry, so it takes effect whole or not at all.
+        """
+        manifest = replace(self.manifest, base=base.to_bytes(), resets=self.manifest.resets + 1)
+        return outgoing(Partition(self.topic, COMMON_PARTITION), pieces(MANIFEST, encode(manifest)))
+
+
+def read_state(settings: KafkaSettings) -> GroupState:
+    """All that a running or stopped group had committed when this was called."""
+    name = settings.state_topic_name
+    waiter = Waiter(settings)
+    no_state = NoState(
+        f'There is no model in "{name}". Check `group_id` and `state_topic`, and that a worker has run.'
+    )
+    with Clients(settings) as clients:
+        topic = find_topic(clients.admin, name, waiter)
+        if topic is None:
+            raise no_state
+        store = Store(clients, name, topic.partitions, waiter)
+        store.load_all_snapshots()
+    manifest = store.manifest()
+    if manifest is None:
+        raise corrupt(MANIFEST, "is missing") if store.snapshots() else no_state
+    return GroupState(name, manifest, store.snapshots())
