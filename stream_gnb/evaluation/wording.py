@@ -1,8 +1,10 @@
 """A comparison in words and figures, the same in the terminal and in the report."""
 
-from stream_gnb.errors import listed
+from stream_gnb.errors import listed, quoted
 from stream_gnb.evaluation.comparison import Comparison, Score
 from stream_gnb.evaluation.significance import BLOCKS
+from stream_gnb.model import Label
+from stream_gnb.stream.scorecard import Scorecard
 
 TITLES = {
     "default": "stream-gnb",
@@ -12,6 +14,37 @@ TITLES = {
     "last_label": "Repeat last label",
 }
 HEADINGS = ["Model", "Accuracy", "Balanced", "Log loss", "Rows/s", "Against River"]
+
+RARE = 0.2  # Of the rows. Below this share, a class can be missed altogether at little cost in accuracy.
+
+
+def is_rare(card: Scorecard, positive: Label | None) -> bool:
+    """Whether accuracy would mislead: the class that matters is rare, or one class has nearly all rows."""
+    rows = card.class_rows
+    of_interest = card.rows - max(rows.values()) if positive is None else rows.get(positive, 0)
+    return 0 < of_interest < RARE * card.rows
+
+
+def quality_lines(card: Scorecard, positive: Label | None = None) -> list[str]:
+    """A scorecard in two lines, the more telling one first. None if nothing was scored."""
+    if (quality := card.quality(positive)) is None:
+        return []
+    overall = (
+        f"Accuracy {quality.accuracy:.2%} of {quality.rows:,} scored, log loss {quality.log_loss:.3f}, "
+        f"calibration error {quality.calibration_error:.3f}."
+    )
+    if quality.roc_auc is None:
+        return [overall]
+    whose = "Mean of the classes"
+    if quality.positive is not None:
+        whose = (
+            f"Class {quoted(quality.positive)} ({card.class_rows[quality.positive] / card.rows:.2%} of rows)"
+        )
+    by_class = (
+        f"{whose}: precision {quality.precision:.1%}, recall {quality.recall:.1%}, "
+        f"average precision {quality.average_precision:.3f}, ROC AUC {quality.roc_auc:.3f}."
+    )
+    return [by_class, overall] if is_rare(card, quality.positive) else [overall, by_class]
 
 
 def headline(comparison: Comparison) -> str:
