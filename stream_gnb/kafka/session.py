@@ -19,13 +19,13 @@ from stream_gnb.errors import quoted
 from stream_gnb.events import Counts, MappingCheck, Outcome, WrongMapping
 from stream_gnb.kafka import pacing
 from stream_gnb.kafka.clients import Clients
-from stream_gnb.kafka.clients.port import Assignment, Fetched, Outgoing, Partition, Producer
+from stream_gnb.kafka.clients.port import Assignment, Fetched, Outgoing, Partition, Producer, Topic
 from stream_gnb.kafka.errors import ClientError
 from stream_gnb.kafka.inbox import Side
 from stream_gnb.kafka.restore import Restorer, TryAgain
 from stream_gnb.kafka.state.store import Store
 from stream_gnb.kafka.task import Task, TaskContext
-from stream_gnb.kafka.topics import input_topics, prepare_topics
+from stream_gnb.kafka.topics import input_topics
 from stream_gnb.kafka.waiting import Stopped, Waiter
 from stream_gnb.kafka.worker_settings import WorkerSettings
 from stream_gnb.service.metrics import Monitor
@@ -51,6 +51,7 @@ class Session:
     def __init__(
         self,
         settings: WorkerSettings,
+        topics: dict[str, Topic],
         clients: Clients,
         waiter: Waiter,
         monitor: Monitor,
@@ -59,7 +60,7 @@ class Session:
         kafka = self._kafka = settings.kafka
         self._settings, self._waiter, self._monitor, self._clock = settings, waiter, monitor, clock
         self._admin = clients.admin
-        self._topics = prepare_topics(clients.admin, kafka, waiter)
+        self._topics = topics
         inputs, output = " and ".join(input_topics(kafka)), kafka.output_topic
         log.info("Group %s on %s: from %s to %s", quoted(kafka.group_id), kafka.servers, inputs, output)
         state_topic = kafka.state_topic_name

@@ -12,6 +12,7 @@ from stream_gnb.kafka.errors import BrokerUnavailable, ClientError
 from stream_gnb.kafka.session import Session
 from stream_gnb.kafka.settings import KafkaSettings
 from stream_gnb.kafka.state.encoding import StateConflict
+from stream_gnb.kafka.topics import prepare_topics
 from stream_gnb.kafka.waiting import Stopped, Waiter
 from stream_gnb.kafka.worker_settings import WorkerSettings
 from stream_gnb.model import StreamingGNB
@@ -40,7 +41,7 @@ class Worker:
         reasons: int = 0,
         monitor: Monitor | None = None,
     ) -> None:
-        self._settings = WorkerSettings(
+        self.settings = WorkerSettings(
             kafka=settings,
             model=_given_arguments(model),
             # This copies it, and refuses a model whose half-life is in rows, which no shard could join.
@@ -62,18 +63,19 @@ class Worker:
         while not self._waiter.stopping:
             session = None
             try:
-                with Clients(self._settings.kafka) as clients:
+                with Clients(self.settings.kafka) as clients:
                     has_connected = True
-                    session = Session(self._settings, clients, self._waiter, self._monitor)
+                    topics = prepare_topics(clients.admin, self.settings.kafka, self._waiter)
+                    session = Session(self.settings, topics, clients, self._waiter, self._monitor)
                     session.run()
                 break
             except Stopped:
                 break
-            except StateConflict as conflict:
+            except StateConflict:
                 # A worker that froze during a restore compares old offsets with its successor's state.
                 if had_conflict and not (session and session.has_restored):
                     raise
-                log.debug("Looking again, in a fresh session: %s", conflict)
+                log.info("The state seems not to fit. Looking again, in a fresh session.")
                 had_conflict = True
             except (ClientError, BrokerUnavailable) as error:
                 if not has_connected:
@@ -91,7 +93,7 @@ class Worker:
 
     def _back_off(self, error: Exception, failing_seconds: float) -> None:
         self._monitor.failed()
-        if failing_seconds > self._settings.kafka.outage_timeout_seconds:
+        if failing_seconds > self.settings.kafka.outage_timeout_seconds:
             raise BrokerUnavailable(
                 f"Giving up after {failing_seconds:.0f} s of failures (`outage_timeout_seconds`). "
                 f"Nothing is lost: start again once this is mended. The last was: {error}"

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from stream_gnb import StreamGNBError
 from stream_gnb.kafka import Worker
+from stream_gnb.kafka.restore import Restorer
 from stream_gnb.kafka.session import Session
 from stream_gnb.kafka.state.store import Store
 from stream_gnb.service.supervisor import tune_garbage_collector
@@ -38,6 +39,12 @@ def kill(_):
 
 def freeze(_):
     os.kill(os.getpid(), signal.SIGSTOP)
+
+
+def freeze_and_hear_nothing(_):
+    """On waking, the client may take a while to learn that it has lost its partitions."""
+    Restorer._stay_in_group = lambda *_: None
+    freeze(_)
 
 
 def terminate(_):
@@ -95,7 +102,7 @@ def inject(client, fault):
     def reached(step):
         if step in ("begin", "commit"):
             log.info(step)
-        if fault and step == fault.step and (state["busy"] or step in ("start", "restore")):
+        if fault and step == fault.step and (state["busy"] or step in ("start", "extents", "restore")):
             state["seen"] += 1
             if state["seen"] == fault.nth:
                 log.info("FAULT %s after %s", fault.action, step)
@@ -134,6 +141,7 @@ def inject(client, fault):
     after(module.Producer, "deliver", delivered)
     after(module.Producer, "advance", lambda *_: reached("offsets"))
     after(module.Producer, "commit", committed)
+    after(Restorer, "_extents", lambda *_: reached("extents"))
     after(Store, "load", lambda *_: reached("restore"))
     reached("start")
     return after

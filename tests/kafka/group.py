@@ -3,6 +3,7 @@
 Feeding and checking use confluent-kafka and numpy directly, and none of the code under test.
 """
 
+import base64
 import json
 import multiprocessing
 import os
@@ -187,6 +188,11 @@ class Group:
     def partitions(self, topic):
         answers = self.admin.describe_topics(confluent_kafka.TopicCollection([topic]))
         return 0 if answers[topic].exception() else len(answers[topic].result().partitions)
+
+    def topic_id(self):
+        name = self.settings.input_topic
+        found = self.admin.describe_topics(confluent_kafka.TopicCollection([name]))[name].result().topic_id
+        return str(uuid.UUID(bytes=base64.b64decode(f"{found}==")))
 
     def ends(self, topic):
         wanted = {TopicPartition(topic, n): OffsetSpec.latest() for n in range(self.partitions(topic))}

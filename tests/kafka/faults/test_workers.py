@@ -66,6 +66,19 @@ def test_a_frozen_worker_cannot_commit_after_the_takeover(new_group, client):
         group.assert_exactly_once()
 
 
+def test_a_worker_that_froze_during_its_restore_does_not_take_its_successors_state_for_a_conflict(new_group):
+    group = new_group(partitions=1)
+    group.feed(100)
+    group.drain()
+    frozen = group.start(Fault("extents", "freeze_and_hear_nothing", nth=1)).wait_for("FAULT freeze")
+    group.feed(100)
+    group.drain()
+    frozen.thaw()
+    frozen.wait_for("Looking again")
+    group.feed(100)
+    group.assert_exactly_once()
+
+
 def test_a_worker_that_stalls_past_the_poll_interval_is_fenced_though_it_sent_heartbeats(new_group):
     group = new_group(partitions=1, max_poll_records=100, max_poll_interval_ms=6000)
     group.feed(600)
