@@ -6,16 +6,18 @@ Every later release must still read formats 1 and 2.
 
 import struct
 import zlib
+from collections.abc import Callable
 from typing import TypeVar, cast
 
 import msgspec
 
-from stream_gnb.errors import ModelFileError
 from stream_gnb.kafka.clients.port import Outgoing, Partition
 from stream_gnb.kafka.errors import Refusal
 from stream_gnb.kafka.state import format_1
 from stream_gnb.kafka.state.entries import Manifest, Progress, Snapshot
 from stream_gnb.model import StreamingGNB
+from stream_gnb.stream.feature_watch import FeatureWatch
+from stream_gnb.stream.scorecard import LiveScorecard
 
 FORMAT = 2
 PIECE_BYTES = 500_000
@@ -55,10 +57,22 @@ def decode(name: str, data: bytes, kind: type[T]) -> T:
 
 
 def decode_model(name: str, data: bytes) -> StreamingGNB:
+    return _decode_part(name, "a model", StreamingGNB.from_bytes, data)
+
+
+def decode_scorecard(number: int, data: bytes) -> LiveScorecard:
+    return _decode_part(f"snapshot/{number}", "a scorecard", LiveScorecard.from_bytes, data)
+
+
+def decode_watch(number: int, data: bytes) -> FeatureWatch:
+    return _decode_part(f"progress/{number}", "a feature watch", FeatureWatch.from_bytes, data)
+
+
+def _decode_part(name: str, what: str, from_bytes: Callable[[bytes], T], data: bytes) -> T:
     try:
-        return StreamingGNB.from_bytes(data)
-    except ModelFileError as error:
-        raise corrupt(name, f"holds a model that cannot be read ({error})") from error
+        return from_bytes(data)
+    except ValueError as error:
+        raise corrupt(name, f"holds {what} that cannot be read ({error})") from error
 
 
 def corrupt(name: str, fault: str) -> StateConflict:

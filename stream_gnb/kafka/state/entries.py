@@ -3,7 +3,7 @@
     partition 0    manifest      the group, its plan, and the base model with the settings
                    shared/P      a recent copy of snapshot P, which every worker follows
                    replayed      how far `replay` has come, which workers pass over
-    P's home       snapshot/P    input partition P's shard, and its progress at that moment
+    P's home       snapshot/P    input partition P's shard and scorecard, and its progress at that moment
                    progress/P    its progress alone, written by a commit that leaves the shard as it was
                    journal/P/N   chunk N of the rows that wait for a label
 
@@ -14,12 +14,18 @@ from typing import Annotated
 
 import msgspec
 
+from stream_gnb.model import Label
 from stream_gnb.stream.outcome import Counts
 
 MANIFEST = "manifest"
 COMMON_PARTITION = 0
 
 Natural = Annotated[int, msgspec.Meta(ge=0)]
+
+
+class StoredThreshold(msgspec.Struct, frozen=True):
+    label: Label
+    probability: float
 
 
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
@@ -34,6 +40,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     input_topic: str | None = None
     label_topic: str | None = None
     dead_letter_topic: str | None = None
+    threshold: StoredThreshold | None = None
 
     def start(self, topic_id: str, number: int) -> int | None:
         """Where the group began in a partition, unless the partition came later."""
@@ -66,12 +73,14 @@ class Progress(msgspec.Struct, frozen=True, kw_only=True):
     events: Cursor
     labels: Cursor | None = None
     join: JoinState | None = None
+    watch: bytes | None = None  # A `FeatureWatch`.
 
 
 class Snapshot(msgspec.Struct, frozen=True, kw_only=True):
     progress: Progress
     resets: Natural  # The manifest's. A shard from before a reset is no part of the model.
     shard: bytes | None  # None until the partition has accepted a record.
+    scorecard: bytes | None = None  # A `LiveScorecard`. Like the shard, it changes only with a label.
 
 
 def home(number: int, state_partitions: int) -> int:

@@ -8,12 +8,22 @@ from stream_gnb.kafka.clients import Clients
 from stream_gnb.kafka.clients.port import Outgoing, Partition
 from stream_gnb.kafka.errors import Refusal
 from stream_gnb.kafka.settings import KafkaSettings
-from stream_gnb.kafka.state.encoding import corrupt, decode_model, encode, outgoing, pieces
+from stream_gnb.kafka.state.encoding import (
+    corrupt,
+    decode_model,
+    decode_scorecard,
+    decode_watch,
+    encode,
+    outgoing,
+    pieces,
+)
 from stream_gnb.kafka.state.entries import COMMON_PARTITION, MANIFEST, Manifest, Snapshot
 from stream_gnb.kafka.state.store import Store
 from stream_gnb.kafka.topics import find_topic
 from stream_gnb.kafka.waiting import Waiter
 from stream_gnb.model import StreamingGNB
+from stream_gnb.stream.feature_watch import FeatureWatch
+from stream_gnb.stream.scorecard import LiveScorecard
 from stream_gnb.stream.shards import group_model
 
 
@@ -33,6 +43,18 @@ class GroupState(NamedTuple):
             if snapshot.shard
         )
         return group_model(decode_model(MANIFEST, self.manifest.base), shards)
+
+    def scorecards(self) -> list[LiveScorecard]:
+        return [
+            decode_scorecard(n, found.scorecard) for n, found in self.snapshots.items() if found.scorecard
+        ]
+
+    def watches(self) -> list[FeatureWatch]:
+        return [
+            decode_watch(n, found.progress.watch)
+            for n, found in self.snapshots.items()
+            if found.progress.watch
+        ]
 
     def reset_records(self, base: StreamingGNB) -> Outgoing:
         """What makes `base` the group's whole model. Offsets, counts and waiting rows stay as they are.

@@ -76,7 +76,9 @@ class Store:
         if progress and progress.snapshot_sequence == snapshot.progress.sequence:
             snapshot = replace(snapshot, progress=progress)
         if manifest and snapshot.resets != manifest.resets:
-            snapshot = Snapshot(progress=snapshot.progress, resets=manifest.resets, shard=None)
+            snapshot = Snapshot(
+                progress=replace(snapshot.progress, watch=None), resets=manifest.resets, shard=None
+            )
         return snapshot
 
     def _forget(self, owned: Collection[int]) -> None:
