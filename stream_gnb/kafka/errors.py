@@ -19,5 +19,12 @@ def access_denied(detail: object) -> Refusal:
     return Refusal(f"Kafka denied access ({detail}). Check the credentials and the ACLs.")
 
 
+def no_transactions(error: ClientError) -> ClientError:
+    return ClientError(
+        f"no transaction could begin ({error}). If none ever has, check that the cluster has as many brokers "
+        "as its transaction.state.log.replication.factor and transaction.state.log.min.isr"
+    )
+
+
 def setting_refused(detail: object) -> Refusal:
     return Refusal(f"Kafka refused a setting ({detail}).")

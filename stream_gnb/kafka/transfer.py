@@ -20,7 +20,7 @@ def publish(
     """
     sent = 0
     with Clients(settings) as clients:
-        ensure_topic(clients.admin, topic, partitions, {}, Waiter(settings))
+        ensure_topic(clients.admin, topic, partitions, Waiter(settings))
         producer = clients.producer(transactional=False)
         for batch in batches:
             if records := list(batch):

@@ -24,6 +24,9 @@ class Stopped(Exception):
 class Waiter:
     def __init__(self, settings: KafkaSettings) -> None:
         self.stopping = False
+        # A restarting broker calls every topic unknown until it has its metadata (KAFKA-15161).
+        # So a topic that has been seen is waited for, where another would be refused.
+        self.seen_topics: set[str] = set()
         # Long enough for a dead worker's open transaction to be aborted.
         self._seconds = settings.transaction_timeout_ms / 1000 + _SWEEP_SECONDS
 

@@ -3,12 +3,13 @@
 import json
 import os
 import re
+import signal
 import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import Mapping
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -155,6 +156,16 @@ class LocalBroker:
         """`kill -9` one node, or all of them."""
         for number in self._nodes if node is None else [node]:
             self._nodes[number].kill()
+
+    @contextmanager
+    def frozen(self) -> Iterator[None]:
+        """Every node stands still while the block runs, as in a long pause for garbage collection."""
+        processes = [node.process for node in self._nodes.values() if node.process]
+        with ExitStack() as thaw:
+            for process in processes:
+                process.send_signal(signal.SIGSTOP)
+                thaw.callback(process.send_signal, signal.SIGCONT)
+            yield
 
     def _claim_folder(self, cleanup: ExitStack) -> Path:
         if not self._data_dir:

@@ -12,13 +12,13 @@ from typing import Any
 
 import confluent_kafka as confluent
 from confluent_kafka import KafkaError, KafkaException, TopicPartition
-from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, OffsetSpec, ResourceType
+from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource, NewTopic, OffsetSpec
 
 from stream_gnb.kafka.clients import port
 from stream_gnb.kafka.clients.confluent_errors import translated
 from stream_gnb.kafka.clients.port import CALL_TIMEOUT_SECONDS, Assignment, Fetched, Partition
 from stream_gnb.kafka.clients.watchdog import watch
-from stream_gnb.kafka.errors import ClientError, Refusal
+from stream_gnb.kafka.errors import ClientError, Refusal, no_transactions
 from stream_gnb.kafka.passthrough import ClientKind
 from stream_gnb.kafka.settings import KafkaSettings
 
@@ -62,16 +62,28 @@ class Admin:
                 found[name] = port.Topic(_uuid_text(topic.topic_id), len(topic.partitions))
         return found
 
-    def create(self, name: str, partitions: int | None, config: Mapping[str, str]) -> None:
+    def create(self, name: str, partitions: int | None, config: Mapping[str, str], dry_run: bool) -> None:
         topic = NewTopic(name, partitions or -1, -1, config=dict(config))
         with translated(unless=KafkaError.TOPIC_ALREADY_EXISTS):
-            self._admin.create_topics([topic], request_timeout=CALL_TIMEOUT_SECONDS)[name].result()
+            answers = self._admin.create_topics([topic], validate_only=dry_run, request_timeout=CALL_TIMEOUT_SECONDS)
+            answers[name].result()
 
-    def cleanup_policy(self, name: str) -> str:
-        resource = ConfigResource(ResourceType.TOPIC, name)
+    def config(self, resource: port.Resource, name: str) -> dict[str, str]:
+        asked = ConfigResource(resource, name)
         with translated():
-            answers = self._admin.describe_configs([resource], request_timeout=CALL_TIMEOUT_SECONDS)
-            return answers[resource].result()["cleanup.policy"].value
+            answers = self._admin.describe_configs([asked], request_timeout=CALL_TIMEOUT_SECONDS)
+            return {key: entry.value for key, entry in answers[asked].result().items()}
+
+    def set_config(self, topic: str, key: str, value: str) -> None:
+        change = ConfigEntry(key, value, incremental_operation=AlterConfigOpType.SET)
+        asked = ConfigResource("topic", topic, incremental_configs=[change])
+        with translated():
+            self._admin.incremental_alter_configs([asked], request_timeout=CALL_TIMEOUT_SECONDS)[asked].result()
+
+    def broker_ids(self) -> list[str]:
+        with translated():
+            cluster = self._admin.describe_cluster(request_timeout=CALL_TIMEOUT_SECONDS).result()
+        return [str(node.id) for node in cluster.nodes]
 
     def offsets(self, partitions: Collection[Partition], bound: port.Bound | int) -> dict[Partition, int]:
         if isinstance(bound, int):
@@ -234,9 +246,12 @@ class Producer:
             self._failures.append(error)
 
     def begin(self) -> None:
-        with translated():
-            if not self._ready:
+        if not self._ready:
+            try:
                 self._call(self._producer.init_transactions, self._timeout)
+            except ClientError as error:
+                raise no_transactions(error) from error
+        with translated():
             self._producer.begin_transaction()
         self._ready = self._open = True
 

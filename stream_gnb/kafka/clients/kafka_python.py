@@ -15,7 +15,7 @@ from kafka.coordinator.assignors.range import RangePartitionAssignor
 from stream_gnb.kafka.clients import port
 from stream_gnb.kafka.clients.kafka_python_guards import PartitionRecords, connect, flush, translated, within
 from stream_gnb.kafka.clients.port import CALL_TIMEOUT_SECONDS, Assignment, Fetched, Partition
-from stream_gnb.kafka.errors import ClientError, Refusal, access_denied
+from stream_gnb.kafka.errors import ClientError, Refusal, access_denied, no_transactions
 from stream_gnb.kafka.passthrough import ClientKind
 from stream_gnb.kafka.settings import KafkaSettings
 
@@ -53,18 +53,28 @@ class Admin:
                 found[topic["name"]] = port.Topic(str(topic["topic_id"]), len(topic["partitions"]))
         return found
 
-    def create(self, name: str, partitions: int | None, config: Mapping[str, str]) -> None:
+    def create(self, name: str, partitions: int | None, config: Mapping[str, str], dry_run: bool) -> None:
         topics = {name: {"num_partitions": partitions or -1, "configs": config}}
-        answer = within(CALL_TIMEOUT_SECONDS, self._admin.create_topics, topics, None, False, False)
+        answer = within(CALL_TIMEOUT_SECONDS, self._admin.create_topics, topics, None, dry_run, False)
         _succeeded(answer["topics"][0], unless=errors.TopicAlreadyExistsError)
 
-    def cleanup_policy(self, name: str) -> str:
-        resources = [ConfigResource("topic", name, ["cleanup.policy"])]
-        answer = within(CALL_TIMEOUT_SECONDS, self._admin.describe_configs, resources, False, "all")
+    def config(self, resource: port.Resource, name: str) -> dict[str, str]:
+        asked = [ConfigResource(resource, name)]
+        entries = within(CALL_TIMEOUT_SECONDS, self._admin.describe_configs, asked, False, "all")[resource][name]
         # The client drops the error code, so an empty answer is all that shows a missing ACL.
-        if not answer["topic"][name]:
+        if not entries:
             raise ClientError(f'no configuration of "{name}" came back; it needs the DescribeConfigs ACL')
-        return answer["topic"][name]["cleanup.policy"]["value"]
+        return {key: entry["value"] for key, entry in entries.items()}
+
+    def set_config(self, topic: str, key: str, value: str) -> None:
+        asked = [ConfigResource("topic", topic, {key: value})]
+        answer = within(CALL_TIMEOUT_SECONDS, self._admin.alter_configs, asked, False, False)["topic"][topic]
+        if answer != "OK":
+            raise _error_from_text(answer)
+
+    def broker_ids(self) -> list[str]:
+        cluster = within(CALL_TIMEOUT_SECONDS, self._admin.describe_cluster)
+        return [str(broker["broker_id"]) for broker in cluster["brokers"]]
 
     def offsets(self, partitions: Collection[Partition], bound: port.Bound | int) -> dict[Partition, int]:
         end = kafka.OffsetSpec.EARLIEST if bound == "first" else kafka.OffsetSpec.LATEST
@@ -76,14 +86,18 @@ class Admin:
 
     def members(self, group_id: str) -> int:
         group = within(CALL_TIMEOUT_SECONDS, self._admin.describe_groups, [group_id])[group_id]
-        error = group["error"]  # The client gives it only as text.
-        if error and errors.GroupIdNotFoundError.__name__ not in error:
-            raise access_denied(error) if "Authorization" in error else ClientError(error)
+        if group["error"] and errors.GroupIdNotFoundError.__name__ not in group["error"]:
+            raise _error_from_text(group["error"])
         return len(group["members"])
 
     def close(self) -> None:
         with suppress(ClientError):
             within(CALL_TIMEOUT_SECONDS, self._admin.close)
+
+
+def _error_from_text(text: str) -> Exception:
+    """Some of the admin client's answers hold their error only as text."""
+    return access_denied(text) if "AuthorizationFailed" in text else ClientError(text)
 
 
 def _succeeded(topic: Mapping[str, Any], unless: type) -> bool:
@@ -220,9 +234,12 @@ class Producer:
         self._ready = self._open = False
 
     def begin(self) -> None:
+        if not self._ready:
+            try:
+                within(self._timeout + 1, self._producer.init_transactions)
+            except ClientError as error:
+                raise no_transactions(error) from error
         with translated():
-            if not self._ready:
-                self._producer.init_transactions()
             self._producer.begin_transaction()
         self._ready = self._open = True
 

@@ -18,6 +18,7 @@ T = TypeVar("T")
 _DENIED = (errors.AuthorizationError, errors.SaslAuthenticationFailedError)
 _MISCONFIGURED = (
     errors.KafkaConfigurationError,
+    errors.InvalidConfigurationError,
     errors.InvalidSessionTimeoutError,
     errors.InvalidTopicError,
     errors.InvalidReplicationFactorError,

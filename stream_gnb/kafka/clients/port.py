@@ -18,7 +18,8 @@ MESSAGE_LIMIT = 1024 * 1024  # A broker's default; larger records are refused th
 
 # The first offset still kept, the end of what is committed, and the end of what is written.
 Bound = Literal["first", "stable", "written"]
-Headers = list[tuple[str, bytes | None]]
+Resource = Literal["topic", "broker"]
+Headers = list[tuple[str, bytes]]
 
 
 class Partition(NamedTuple):
@@ -75,10 +76,15 @@ class Admin(Protocol):
     def describe(self, names: Collection[str]) -> dict[str, Topic]:
         """The topics that exist."""
 
-    def create(self, name: str, partitions: int | None, config: Mapping[str, str]) -> None:
+    def create(self, name: str, partitions: int | None, config: Mapping[str, str], dry_run: bool) -> None:
         """Create a topic with the cluster's replication, unless somebody else just did."""
 
-    def cleanup_policy(self, name: str) -> str: ...
+    def config(self, resource: Resource, name: str) -> dict[str, str]:
+        """Every setting of a topic, or of the broker with that id."""
+
+    def set_config(self, topic: str, key: str, value: str) -> None: ...
+
+    def broker_ids(self) -> list[str]: ...
 
     def offsets(self, partitions: Collection[Partition], bound: Bound | int) -> dict[Partition, int]:
         """A number is a time in milliseconds. It gives the first record stamped then or later, or -1."""

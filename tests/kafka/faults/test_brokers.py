@@ -6,7 +6,7 @@ import struct
 import pytest
 
 from stream_gnb.kafka import BrokerUnavailable, KafkaSettings, Worker, export_model
-from stream_gnb.kafka.topics import STATE_TOPIC_CONFIG
+from stream_gnb.kafka.topics import COMPACTED
 from tests.kafka.faulty_worker import Fault
 from tests.kafka.group import CLIENTS, eventually
 
@@ -114,7 +114,7 @@ def test_a_cold_start_after_compaction(new_group, start_broker, tmp_path):
     group = new_group(broker.bootstrap_servers, partitions=1, max_poll_records=20)
     state = group.settings.state_topic_name
     eager = {"segment.ms": "100", "delete.retention.ms": "1", "min.compaction.lag.ms": "0"}
-    group.create_topic(state, 2, STATE_TOPIC_CONFIG | eager | {"min.cleanable.dirty.ratio": "0"})
+    group.create_topic(state, 2, COMPACTED | eager | {"min.cleanable.dirty.ratio": "0"})
 
     def has_empty_control_batch():
         try:
