@@ -17,7 +17,7 @@ from typing import Self
 from filelock import FileLock, Timeout
 
 from stream_gnb.errors import StreamGNBError
-from stream_gnb.local.jvm import kafka_jars, start_jvm
+from stream_gnb.local.jvm import KAFKA_VERSION, kafka_jars, start_java
 
 HOST = "127.0.0.1"
 
@@ -58,6 +58,9 @@ class _Node:
     def log_file(self) -> Path:
         return self.folder / "server.log"
 
+    def run(self, jars: Path, main_class: str, *arguments: str) -> None:
+        self.process = start_java("-cp", str(jars / "*"), main_class, *arguments, log_file=self.log_file)
+
     def failure(self, what: str) -> BrokerFailed:
         """Quotes the log, which may be in a temporary folder that is about to go."""
         log = self.log_file.read_text(errors="replace")
@@ -88,7 +91,9 @@ class LocalBroker:
         nodes: int = 1,
         protocols: tuple[str, ...] = (),
         properties: Mapping[str, object] | None = None,
+        version: str = KAFKA_VERSION,
     ) -> None:
+        self._version = version
         self._data_dir = data_dir
         self._port = port
         self._node_count = nodes
@@ -105,7 +110,7 @@ class LocalBroker:
         return ",".join(f"{HOST}:{node.ports[protocol]}" for node in self._nodes.values())
 
     def __enter__(self) -> Self:
-        kafka_jars()
+        self._jars = kafka_jars(self._version)
         with ExitStack() as cleanup:
             folder = self._claim_folder(cleanup)
             listeners = (*self._protocols, "CONTROLLER")
@@ -127,7 +132,7 @@ class LocalBroker:
         """Start every node that is down, on its old data and ports, and wait until it serves."""
         down = [node for node in self._nodes.values() if node.process is None]
         for node in down:
-            node.process = start_jvm("kafka.Kafka", str(node.config_file), log_file=node.log_file)
+            node.run(self._jars, "kafka.Kafka", str(node.config_file))
         deadline = time.monotonic() + _START_SECONDS
         while starting := [
             node for node in down if b"Kafka Server started" not in node.log_file.read_bytes()
@@ -205,7 +210,7 @@ class LocalBroker:
         ]
         for node in new:
             arguments = ("format", "--cluster-id", _CLUSTER_ID, "--config", str(node.config_file))
-            node.process = start_jvm("kafka.tools.StorageTool", *arguments, log_file=node.log_file)
+            node.run(self._jars, "kafka.tools.StorageTool", *arguments)
         for node in new:
             if node.process and node.process.wait(_START_SECONDS):
                 raise node.failure("could not format its storage")

@@ -1,4 +1,4 @@
-"""Find Java, fetch Apache Kafka's jars, and run its classes in a JVM that cannot outlive this process."""
+"""Find Java, fetch a server's jars, and run them in a JVM that cannot outlive this process."""
 
 import logging
 import os
@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import tempfile
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
@@ -17,7 +18,7 @@ from stream_gnb.errors import StreamGNBError
 KAFKA_VERSION = "4.4.0"
 OLDEST_JAVA = 17
 
-_COPY_JARS = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
+COPY_JARS = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
 _DOWNLOAD_SECONDS = 900
 _JVM_OPTIONS = (
     "-Xms64m",
@@ -41,12 +42,11 @@ class MissingTool(StreamGNBError):
     """Java or Maven is not installed."""
 
 
-def start_jvm(main_class: str, *arguments: str, log_file: Path) -> subprocess.Popen[bytes]:
-    """Run one of Kafka's classes. Closing the result's `stdin` kills it."""
-    command = [_java(), *_JVM_OPTIONS, "-cp", str(kafka_jars() / "*"), main_class, *arguments]
+def start_java(*arguments: str, log_file: Path) -> subprocess.Popen[bytes]:
+    """Closing the result's `stdin` kills it."""
     with log_file.open("wb") as output:
         return subprocess.Popen(
-            ["/bin/sh", "-c", _TIED_TO_STDIN, "sh", *command],
+            ["/bin/sh", "-c", _TIED_TO_STDIN, "sh", _java(), *_JVM_OPTIONS, *arguments],
             stdin=subprocess.PIPE,
             stdout=output,
             stderr=output,
@@ -54,37 +54,48 @@ def start_jvm(main_class: str, *arguments: str, log_file: Path) -> subprocess.Po
         )
 
 
-def kafka_jars() -> Path:
-    """The folder of Kafka's jars, fetched on first use. Raises MissingTool if they could not be run."""
+def kafka_jars(version: str = KAFKA_VERSION) -> Path:
+    pom = Path(__file__).with_name("pom.xml")
+    return fetch(
+        f"kafka-{version}", f"Apache Kafka {version}", COPY_JARS, f"-Dkafka.version={version}", pom=pom
+    )
+
+
+def fetch(name: str, what: str, *maven_arguments: str, pom: Path | None = None) -> Path:
+    """The cache folder `name`, which on first use gets all that Maven puts in target/dependency.
+
+    Raises MissingTool if that could not be fetched or run.
+    """
     _java()
-    jars = user_cache_path("stream-gnb") / f"kafka-{KAFKA_VERSION}"
-    if not jars.is_dir():
-        jars.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(f"{jars}.lock"):
-            if not jars.is_dir():
-                _download(jars)
-    return jars
+    folder = user_cache_path("stream-gnb") / name
+    if not folder.is_dir():
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(f"{folder}.lock"):
+            if not folder.is_dir():
+                _download(folder, what, maven_arguments, pom)
+    return folder
 
 
-def _download(jars: Path) -> None:
+def _download(folder: Path, what: str, maven_arguments: Sequence[str], pom: Path | None) -> None:
     maven = shutil.which("mvn")
     if maven is None:
-        raise MissingTool("The local broker is fetched with Maven. Install it (apt or brew install maven).")
-    log.info("Fetching Apache Kafka %s with Maven into %s. This happens once.", KAFKA_VERSION, jars)
-    log_file = jars.with_name("maven.log")
-    with tempfile.TemporaryDirectory(dir=jars.parent) as draft, log_file.open("wb") as output:
-        shutil.copy(Path(__file__).with_name("pom.xml"), draft)
-        command = [maven, "--batch-mode", _COPY_JARS, f"-Dkafka.version={KAFKA_VERSION}"]
+        raise MissingTool(f"{what} is fetched with Maven. Install it (apt or brew install maven).")
+    log.info("Fetching %s with Maven into %s. This happens once.", what, folder)
+    log_file = folder.with_name("maven.log")
+    with tempfile.TemporaryDirectory(dir=folder.parent) as draft, log_file.open("wb") as output:
+        if pom:
+            shutil.copy(pom, Path(draft, "pom.xml"))
+        command = [maven, "--batch-mode", *maven_arguments]
         try:
             subprocess.run(
                 command, cwd=draft, stdout=output, stderr=output, timeout=_DOWNLOAD_SECONDS, check=True
             )
         except subprocess.SubprocessError:
             raise StreamGNBError(
-                f"Maven could not fetch Apache Kafka {KAFKA_VERSION}. Check the network, and see {log_file}."
+                f"Maven could not fetch {what}. Check the network, and see {log_file}."
             ) from None
         # The folder appears whole or not at all, so an interrupted download is never trusted.
-        Path(draft, "target", "dependency").rename(jars)
+        Path(draft, "target", "dependency").rename(folder)
 
 
 def _java() -> str:
@@ -94,7 +105,7 @@ def _java() -> str:
     if not java or version is None or version < OLDEST_JAVA:
         found = "none was found" if version is None else f"{java} is Java {version}"
         raise MissingTool(
-            f"The local broker needs Java {OLDEST_JAVA} or newer, and {found}. "
+            f"A local server needs Java {OLDEST_JAVA} or newer, and {found}. "
             "Install it (apt install default-jre-headless, or brew install openjdk) or set JAVA_HOME."
         )
     return java

@@ -12,7 +12,14 @@ from typing import Any
 
 import confluent_kafka as confluent
 from confluent_kafka import KafkaError, KafkaException, TopicPartition
-from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource, NewTopic, OffsetSpec
+from confluent_kafka.admin import (
+    AdminClient,
+    AlterConfigOpType,
+    ConfigEntry,
+    ConfigResource,
+    NewTopic,
+    OffsetSpec,
+)
 
 from stream_gnb.kafka.clients import port
 from stream_gnb.kafka.clients.confluent_errors import translated
@@ -65,7 +72,9 @@ class Admin:
     def create(self, name: str, partitions: int | None, config: Mapping[str, str], dry_run: bool) -> None:
         topic = NewTopic(name, partitions or -1, -1, config=dict(config))
         with translated(unless=KafkaError.TOPIC_ALREADY_EXISTS):
-            answers = self._admin.create_topics([topic], validate_only=dry_run, request_timeout=CALL_TIMEOUT_SECONDS)
+            answers = self._admin.create_topics(
+                [topic], validate_only=dry_run, request_timeout=CALL_TIMEOUT_SECONDS
+            )
             answers[name].result()
 
     def config(self, resource: port.Resource, name: str) -> dict[str, str]:
@@ -78,7 +87,9 @@ class Admin:
         change = ConfigEntry(key, value, incremental_operation=AlterConfigOpType.SET)
         asked = ConfigResource("topic", topic, incremental_configs=[change])
         with translated():
-            self._admin.incremental_alter_configs([asked], request_timeout=CALL_TIMEOUT_SECONDS)[asked].result()
+            self._admin.incremental_alter_configs([asked], request_timeout=CALL_TIMEOUT_SECONDS)[
+                asked
+            ].result()
 
     def broker_ids(self) -> list[str]:
         with translated():

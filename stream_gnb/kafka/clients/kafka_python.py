@@ -60,7 +60,9 @@ class Admin:
 
     def config(self, resource: port.Resource, name: str) -> dict[str, str]:
         asked = [ConfigResource(resource, name)]
-        entries = within(CALL_TIMEOUT_SECONDS, self._admin.describe_configs, asked, False, "all")[resource][name]
+        entries = within(CALL_TIMEOUT_SECONDS, self._admin.describe_configs, asked, False, "all")[resource][
+            name
+        ]
         # The client drops the error code, so an empty answer is all that shows a missing ACL.
         if not entries:
             raise ClientError(f'no configuration of "{name}" came back; it needs the DescribeConfigs ACL')
