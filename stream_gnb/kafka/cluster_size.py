@@ -32,6 +32,6 @@ def check_cluster_size(admin: Admin) -> None:
             ]
     if too_high:
         raise Refusal(
-            f"Kafka has {' and '.join(too_high)}, but only {len(brokers)} of its brokers can be reached. Start "
+            f"Kafka has {' and '.join(too_high)}, but only {len(brokers)} of its brokers running. Start "
             f"the others, or set that and transaction.state.log.min.isr to {len(brokers)} on the broker."
         )

@@ -107,6 +107,10 @@ class Admin:
             answers = self._admin.list_offsets(
                 specs, isolation_level=isolation, request_timeout=CALL_TIMEOUT_SECONDS
             )
+            if any(answer.exception() for answer in answers.values()):
+                # The client would go on asking with the leader epochs in its cache, however stale.
+                for topic in {partition.topic for partition in partitions}:
+                    self._admin.list_topics(topic, CALL_TIMEOUT_SECONDS)
             return {Partition(p.topic, p.partition): answer.result().offset for p, answer in answers.items()}
 
     def members(self, group_id: str) -> int:
