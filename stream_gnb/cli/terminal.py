@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TimeElapsedColumn
 from rich.table import Column, Table
 
+from stream_gnb.cli.flags import as_flags
 from stream_gnb.errors import printable
 from stream_gnb.service.logs import logging_to_stderr
 
@@ -33,5 +34,5 @@ def showing_progress() -> Iterator[Progress]:
     progress = Progress(
         *columns, console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal
     )
-    with progress, logging_to_stderr():
+    with progress, logging_to_stderr(reword=as_flags):
         yield progress

@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 
@@ -10,14 +10,15 @@ from stream_gnb.service.settings import MonitoringSettings
 
 
 class _Formatter(logging.Formatter):
-    def __init__(self, log_format: str, worker: int | None) -> None:
+    def __init__(self, log_format: str, worker: int | None, reword: Callable[[str], str]) -> None:
         super().__init__()
         self._log_format = log_format
         self._worker = worker
+        self._reword = reword
 
     def format(self, record: logging.LogRecord) -> str:
         time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
-        message = super().format(record)
+        message = self._reword(super().format(record))
         if self._log_format == "plain":
             return f"{time} {record.levelname} {f'worker {self._worker}: ' if self._worker else ''}{message}"
         entry = {"time": time, "level": record.levelname.lower(), "logger": record.name, "message": message}
@@ -27,12 +28,15 @@ class _Formatter(logging.Formatter):
 
 @contextmanager
 def logging_to_stderr(
-    settings: MonitoringSettings | None = None, worker: int | None = None
+    settings: MonitoringSettings | None = None, worker: int | None = None, reword: Callable[[str], str] = str
 ) -> Iterator[None]:
-    """Log inside the block. `worker` tells the processes of one command apart."""
+    """Log inside the block. `worker` tells the processes of one command apart.
+
+    Every message passes through `reword`, with which a command turns the names of settings into its flags.
+    """
     settings = settings or MonitoringSettings()
     handler = logging.StreamHandler()
-    handler.setFormatter(_Formatter(settings.log_format, worker))
+    handler.setFormatter(_Formatter(settings.log_format, worker, reword))
     # kafka-python logs every retry as an error, and the worker reports what matters in one line.
     # Its own debug level stays off, because that prints requests, SASL's included.
     client_level = "INFO" if settings.log_level == "debug" else "CRITICAL"

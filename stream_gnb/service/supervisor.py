@@ -42,6 +42,7 @@ class Stoppable(Protocol):
 
 # Called with `monitor=`. It must pickle, as `functools.partial(Worker, ...)` does.
 MakeWorker = Callable[..., Stoppable]
+Reword = Callable[[str], str]
 
 
 class WorkerFailed(StreamGNBError):
@@ -54,15 +55,19 @@ class _Ending(NamedTuple):
 
 
 def run_workers(
-    make_worker: MakeWorker, count: int, monitoring: MonitoringSettings, stop: StopRequest
+    make_worker: MakeWorker,
+    count: int,
+    monitoring: MonitoringSettings,
+    stop: StopRequest,
+    reword: Reword = str,
 ) -> None:
-    """Return when every worker has stopped on request or gone idle."""
+    """Return when every worker has stopped on request or gone idle. Children log through `reword`."""
     if count == 1:
         monitor = Monitor(monitoring)
         with metrics_endpoint(monitoring, lambda: [monitor.status]):
             _work(make_worker, monitor, lambda: stop.made)
         return
-    children = [_Child(number, make_worker, monitoring) for number in range(1, count + 1)]
+    children = [_Child(number, make_worker, monitoring, reword) for number in range(1, count + 1)]
     with metrics_endpoint(monitoring, lambda: [child.status for child in children]):
         try:
             while not stop.made and not all(child.finished for child in children):
@@ -101,7 +106,7 @@ def _work(make_worker: MakeWorker, monitor: Monitor, must_stop: Callable[[], boo
 
 
 def _child_main(
-    number: int, make_worker: MakeWorker, monitoring: MonitoringSettings, parent: Connection
+    number: int, make_worker: MakeWorker, monitoring: MonitoringSettings, reword: Reword, parent: Connection
 ) -> None:
     """Send the parent each Status, and last of all why the work ended."""
     monitor = Monitor(monitoring)
@@ -116,7 +121,7 @@ def _child_main(
             stop.make()
         return stop.made
 
-    with StopRequest() as stop, logging_to_stderr(monitoring, number):
+    with StopRequest() as stop, logging_to_stderr(monitoring, number, reword):
         signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
         try:
             _work(make_worker, monitor, must_stop)
@@ -133,9 +138,11 @@ def _child_main(
 class _Child:
     """One of the N places for a worker, through all its restarts."""
 
-    def __init__(self, number: int, make_worker: MakeWorker, monitoring: MonitoringSettings) -> None:
+    def __init__(
+        self, number: int, make_worker: MakeWorker, monitoring: MonitoringSettings, reword: Reword
+    ) -> None:
         self._number = number
-        self._arguments = (number, make_worker, monitoring)
+        self._arguments = (number, make_worker, monitoring, reword)
         self._process: multiprocessing.process.BaseProcess | None = None
         self._start_at = 0.0
         self._deaths: list[float] = []
