@@ -1,0 +1,71 @@
+"""How a value reads as a label, a category or an id. `numbers` and `times` have the other rules."""
+
+import re
+import unicodedata
+from collections.abc import Collection
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from stream_gnb.model import Coded, Label
+
+_BOOLEANS = {"true": True, "false": False}
+_INTEGER = re.compile(r"(0|-?[1-9][0-9]{0,17})(?:\.0*)?")
+
+
+def label_of(value: Any) -> Any:
+    """The one form of a label that is spelt in several: 1.0 and "1" are 1, and "007" stays text."""
+    if isinstance(value, str):
+        text = unicodedata.normalize("NFC", value.strip())
+        integer = _INTEGER.fullmatch(text)
+        return int(integer[1]) if integer else _BOOLEANS.get(text.lower(), text)
+    if isinstance(value, float) and value.is_integer() and abs(value) < 1e18:
+        return int(value)
+    return value
+
+
+def label_text(label: Label) -> str:
+    """A label as a JSON object's key."""
+    return str(label).lower() if isinstance(label, bool) else str(label)
+
+
+def id_text(id: Any) -> str | None:
+    """An id as the text by which a label finds its event, and as which `send` keys both."""
+    return id if isinstance(id, str) or id is None else str(label_of(id))
+
+
+def key_text(key: bytes | None) -> str | None:
+    return None if key is None else key.decode(errors="backslashreplace")
+
+
+def id_of_key(key: Any) -> Any:
+    """A key, as bytes or decoded, as an id. An object with one field gives that field."""
+    if isinstance(key, bytes):
+        text = key_text(key)
+        if key.startswith(b"{"):
+            with suppress(ValueError, RecursionError):
+                if len(document := msgspec.json.decode(key)) == 1:
+                    return id_of_key(document)
+        return text
+    while isinstance(key, dict) and len(key) == 1:
+        (key,) = key.values()
+    return msgspec.json.encode(key).decode() if isinstance(key, dict | list) else key
+
+
+def canonical(column: Coded, known: Collection[Label], missing: Collection[str]) -> Coded:
+    """Give each value the known one with the same canonical text, or else its canonical form."""
+    values: list[Any] = []
+    by_text: dict[str, Label] | None = None
+    for value in column.values:
+        if isinstance(value, float):  # 1.0 equals a prior's 1, so it would pass for known as it is.
+            value = label_of(value)
+        if isinstance(value, str) and value.strip() in missing and value not in known:
+            value = None
+        elif value not in known and (value := label_of(value)) not in known:
+            if by_text is None:
+                by_text = {label_text(label_of(label)): label for label in known}
+            value = by_text.setdefault(label_text(value), value)
+        values.append(value)
+    recoded = Coded.of(values)
+    return Coded(recoded.values, column.through(recoded.codes.tolist()))
