@@ -18,6 +18,7 @@ import msgspec
 
 from stream_gnb.errors import InvalidSetting, quoted
 from stream_gnb.events import EventMapping, LateLabels, label_of
+from stream_gnb.formats.registry_settings import RegistrySettings
 from stream_gnb.kafka.settings import KafkaSettings
 from stream_gnb.model import StreamingGNB, Threshold
 from stream_gnb.service.settings import MonitoringSettings
@@ -76,6 +77,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     events: EventMapping
     labels: LateLabels
     kafka: KafkaSettings
+    registry: RegistrySettings
     monitoring: MonitoringSettings
     serve: ServeTable
     given: frozenset[str]
@@ -88,8 +90,9 @@ class Setting(NamedTuple):
 
 
 _TABLES = {field.name: field.type for field in msgspec.structs.fields(Settings) if field.name != "given"}
+_NAME_PREFIXES = {"labels": "label_", "registry": "schema_registry_"}
 SETTINGS = {
-    f"label_{field.name}" if table == "labels" else field.name: Setting(table, field.name, field.type)
+    _NAME_PREFIXES.get(table, "") + field.name: Setting(table, field.name, field.type)
     for table, struct in _TABLES.items()
     for field in msgspec.structs.fields(struct)
 }
@@ -187,6 +190,6 @@ def _checked(value: Any, name: str, where: str, *, strict: bool = True) -> Any:
 
 
 def _toml_hint(key: str) -> str:
-    spellings = SETTINGS | {setting.key: setting for setting in SETTINGS.values()}
+    spellings = {setting.key: setting for setting in SETTINGS.values()} | SETTINGS
     close = (spellings[spelling] for spelling in get_close_matches(key, spellings, 1, 0.75))
     return "".join(f" Did you mean {setting.key} in [{setting.table}]?" for setting in close)

@@ -6,6 +6,7 @@ import pytest
 from stream_gnb import InvalidSetting
 from stream_gnb.cli import serve
 from stream_gnb.cli.settings import SETTINGS, load_settings
+from stream_gnb.formats.registry_settings import RegistrySettings
 
 SECRET = "hunter2-swordfish"
 LOGIN = '[kafka]\nsecurity_protocol = "SASL_SSL"\nsasl_mechanism = "PLAIN"\nsasl_plain_username = "gnb"\n'
@@ -65,6 +66,13 @@ def test_a_password_variable_overrides_the_tomls_password_file(load):
     assert kafka.client_options("admin")["sasl_plain_password"] == SECRET
 
 
+def test_the_registrys_settings_take_a_prefix(load):
+    toml = '[registry]\nurl = "http://toml"\nusername = "gnb"\npassword_file = "absent"'
+    settings = load(toml, {"SCHEMA_REGISTRY_PASSWORD": SECRET}, schema_registry_url="http://flag")
+    assert settings.registry == RegistrySettings(url="http://flag", username="gnb", password=SECRET)
+    assert SECRET not in repr(settings)
+
+
 def test_variables_that_kubernetes_sets_for_a_service_are_passed_over(load):
     links = {"SERVICE_HOST": "10.0.0.1", "PORT": "tcp://10.0.0.1:80", "PORT_80_TCP_PORT": "80"}
     assert load(variables=links | {"METRICS_PORT": "tcp://10.0.0.2:9464"}).given == set()
@@ -102,7 +110,12 @@ def test_every_flag_of_serve_is_a_setting():
 def test_the_manual_lists_exactly_the_settings_there_are():
     page = (Path(__file__).parents[2] / "docs" / "settings.md").read_text()
     sections = re.findall(r"(?ms)^## `\[(\w+)\]`$(.*?)(?=^## |\Z)", page)
-    listed = {(table, key) for table, text in sections for key in re.findall(r"(?m)^\| `(\w+)` \|", text)}
+    listed = {
+        (table, key)
+        for table, text in sections
+        for keys in re.findall(r"(?m)^\| (`.*?) \|", text)
+        for key in re.findall(r"`(\w+)`", keys)
+    }
     assert listed == {(setting.table, setting.key) for setting in SETTINGS.values()}
 
 
