@@ -1,4 +1,4 @@
-"""One real broker for the whole test run, however many pytest-xdist workers there are."""
+"""One real broker and one real schema registry for the whole test run, shared by pytest-xdist's workers."""
 
 import os
 import threading
@@ -10,6 +10,7 @@ import pytest
 from stream_gnb.errors import StreamGNBError
 from stream_gnb.local.broker import LocalBroker
 from stream_gnb.local.jvm import MissingTool, kafka_jars
+from stream_gnb.local.registry import LocalRegistry
 
 
 def require_kafka() -> None:
@@ -21,8 +22,8 @@ def require_kafka() -> None:
         give_up(f"NOT TESTED ON KAFKA. {error}")
 
 
-class SharedBroker:
-    """Lives in pytest's main process, and starts the broker when a test first asks for it."""
+class SharedServers:
+    """Lives in pytest's main process, and starts each server when a test first asks for it."""
 
     def __init__(self) -> None:
         self._listener = Listener()
@@ -34,18 +35,25 @@ class SharedBroker:
         self._running.close()
 
     def _answer(self) -> None:
-        answer = None
+        answers = {}
         while True:
             with self._listener.accept() as asker:
+                name = asker.recv()
                 try:
-                    answer = answer or self._running.enter_context(LocalBroker()).bootstrap_servers
+                    answers[name] = answers.get(name) or self._start(name)
                 except (StreamGNBError, OSError) as error:
-                    answer = error
-                asker.send(answer)
+                    answers[name] = error
+                asker.send(answers[name])
+
+    def _start(self, name: str) -> str:
+        if name == "registry":
+            return self._running.enter_context(LocalRegistry()).url
+        return self._running.enter_context(LocalBroker()).bootstrap_servers
 
 
-def shared_servers(contact: str) -> str:
+def shared_address(contact: str, name: str) -> str:
     with Client(contact) as connection:
+        connection.send(name)
         answer = connection.recv()
     if isinstance(answer, Exception):
         raise answer

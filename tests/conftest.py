@@ -7,7 +7,7 @@ import pytest
 
 from stream_gnb.kafka.settings import KafkaSettings
 from stream_gnb.local.broker import LocalBroker
-from tests.brokers import SharedBroker, require_kafka, shared_servers
+from tests.brokers import SharedServers, require_kafka, shared_address
 from tests.processes import Command
 
 BROKER_CONTACT = pytest.StashKey[str]()
@@ -20,7 +20,7 @@ def pytest_configure(config):
     if hasattr(config, "workerinput"):
         config.stash[BROKER_CONTACT] = config.workerinput["broker_contact"]
     else:
-        shared = SharedBroker()
+        shared = SharedServers()
         config.add_cleanup(shared.close)
         config.stash[BROKER_CONTACT] = shared.contact
 
@@ -45,7 +45,13 @@ def kafka_installed():
 @pytest.fixture(scope="session")
 def bootstrap_servers(kafka_installed, pytestconfig):
     """The address of the broker that all tests share. Use names of your own on it, and never stop it."""
-    return shared_servers(pytestconfig.stash[BROKER_CONTACT])
+    return shared_address(pytestconfig.stash[BROKER_CONTACT], "broker")
+
+
+@pytest.fixture(scope="session")
+def registry_url(kafka_installed, pytestconfig):
+    """The schema registry that all tests share. Use subjects of your own on it."""
+    return shared_address(pytestconfig.stash[BROKER_CONTACT], "registry")
 
 
 @pytest.fixture

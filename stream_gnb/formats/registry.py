@@ -7,7 +7,7 @@ nowhere else.
 import http.client
 from contextlib import closing, suppress
 from typing import Any, NamedTuple, TypeVar
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote, urlencode, urlsplit
 from uuid import UUID
 
 import msgspec
@@ -65,7 +65,10 @@ class Registry:
         self._settings = settings
 
     def schema(self, id: int | UUID) -> Schema:
-        entry = self._entry(f"schemas/{'guids' if isinstance(id, UUID) else 'ids'}/{id}")
+        is_possible = isinstance(id, UUID) or 0 < id < 2**31
+        entry = (
+            self._entry(f"schemas/{'guids' if isinstance(id, UUID) else 'ids'}/{id}") if is_possible else None
+        )
         if entry is None:
             raise UnusableSchema("the registry does not know it")
         references: dict[str, str] = {}
@@ -91,13 +94,20 @@ class Registry:
             if len(asked) > _MOST_REFERENCES:
                 raise UnusableSchema(f"it refers to over {_MOST_REFERENCES} others")
             subject = quote(reference.subject, safe="")
-            needed = self._entry(f"subjects/{subject}/versions/{reference.version}?deleted=true")
+            needed = self._entry(f"subjects/{subject}/versions/{reference.version}", deleted="true")
             if needed is None:
                 raise UnusableSchema(f"it refers to {quoted(reference.subject)}, which the registry lacks")
             self._gather(needed, texts, asked)
             texts[reference.name] = needed.schema
 
-    def _entry(self, path: str) -> _Entry | None:
+    def _entry(self, path: str, **query: str) -> _Entry | None:
+        entry = self._get(f"{path}?{urlencode(query)}" if query else path)
+        if entry and entry.schema_type == "PROTOBUF":
+            # Confluent's registry then gives the descriptor itself, and not text that it has made from one.
+            return self._get(f"{path}?{urlencode(query | {'format': 'serialized'})}")
+        return entry
+
+    def _get(self, path: str) -> _Entry | None:
         status, answer = self._ask("GET", path)
         if status == 404:
             # A wrong URL gives 404 too, and must not turn every record into a dead letter.

@@ -1,0 +1,137 @@
+"""Take a row out of the envelopes around it.
+
+Kafka Connect writes {"schema": ..., "payload": ...} in JSON. Debezium writes a change event in any format,
+perhaps as that payload: {"op": ..., "before": ..., "after": ...}, where `after` is the row. `before` is often
+null, so nothing is taken from it.
+"""
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from stream_gnb.errors import Fault, quoted
+from stream_gnb.formats import connect
+from stream_gnb.formats.decoder import Documents
+from stream_gnb.formats.flatten import table_of_documents, table_of_frame
+from stream_gnb.formats.kinds import Kind
+from stream_gnb.formats.logical import Logical, at, declare, read
+from stream_gnb.formats.table import Table
+
+_KINDS = {
+    "c": Kind.INSERT,
+    "r": Kind.INSERT,  # Read in a snapshot.
+    "u": Kind.UPDATE,
+    "d": Kind.SKIPPED,  # Deleted.
+    "t": Kind.SKIPPED,  # The table was truncated.
+    "m": Kind.SKIPPED,  # A message in the database's log.
+}
+_ROW_AS_TEXT = Fault(
+    "json",
+    "The change event has its row as text, as MongoDB's have. "
+    "Add Debezium's ExtractNewDocumentState transform to the connector.",
+)
+
+
+def is_connect_envelope(document: Any) -> bool:
+    if type(document) is not dict or len(document) != 2 or "payload" not in document:
+        return False
+    schema = document.get("schema", "")
+    return schema is None or (type(schema) is dict and "type" in schema)
+
+
+def _is_change(document: Any) -> bool:
+    if type(document) is not dict or type(op := document.get("op")) is not str or op not in _KINDS:
+        return False
+    before, after, source = document.get("before", ""), document.get("after", ""), document.get("source")
+    has_row = type(after) is dict or type(before) is dict
+    return has_row or (before is None and after is None) or (type(source) is dict and "connector" in source)
+
+
+class Opener:
+    """Makes a table of the rows. Of a change event's other fields, it keeps those that `paths` name."""
+
+    def __init__(self, paths: Collection[str], opens: bool = True) -> None:
+        self.opens = opens
+        inside = [path.removeprefix("payload.") for path in paths if path.startswith("payload.")]
+        self._also = [path for path in inside if path.partition(".")[0] != "after"]
+        self._schema: Any = None  # Each of Connect's records repeats it, so the last one is remembered.
+        self._schema_types: Logical | None = None
+
+    def is_envelope(self, document: Any) -> bool:
+        if not self.opens or type(document) is not dict:
+            return False
+        return is_connect_envelope(document) or _is_change(document) or _is_change(document.get("payload"))
+
+    def may_be_envelopes(self, names: Collection[str]) -> bool:
+        """Whether fields with these names may have come from an envelope."""
+        tops = {name.partition(".")[0] for name in names}
+        is_change = "op" in tops and not tops.isdisjoint(("before", "after", "source"))
+        return self.opens and (is_change or "payload.op" in names or tops >= {"schema", "payload"})
+
+    def table_of_documents(self, documents: Documents, logical: "Logical | None", positions: Any) -> Table:
+        rows, kinds, faults = [], [], dict(documents.faults)
+        row_types: dict[Logical | None, None] = {}
+        for index, document in enumerate(documents.values):
+            kind, row, types = (
+                self._opened(document, logical) if self.opens else (Kind.EVENT, document, logical)
+            )
+            if row is None and index not in faults:
+                kind = Kind.TOMBSTONE
+            elif row is not None and type(row) is not dict:
+                no_fields = Fault("json", f"The record is {quoted(row)}. Send one with named fields.")
+                faults[index] = no_fields if kind == Kind.EVENT else _ROW_AS_TEXT
+            rows.append(row if type(row) is dict else {})
+            kinds.append(kind)
+            row_types[types] = None
+        table = table_of_documents(rows, positions)
+        table.kinds, table.faults = np.array(kinds, np.int8), faults
+        for types in row_types:
+            declare(table, types)
+        return table
+
+    def table_of_frame(self, frame: pl.DataFrame, logical: "Logical | None", positions: Any) -> Table | None:
+        """For columns named by their paths. None if only the documents can tell what is an envelope."""
+        if not self.may_be_envelopes(frame.columns):
+            return declare(table_of_frame(frame, positions), logical)
+        row = {
+            column.name.removeprefix("after."): column for column in frame if column.name.startswith("after.")
+        }
+        ops = frame["op"].to_list() if frame.schema.get("op") == pl.String else [""]
+        if not row or not set(ops) <= set(_KINDS):
+            return None
+        for column in frame:
+            if any(f"{column.name}.".startswith(f"{path}.") for path in self._also):
+                row.setdefault(column.name, column)
+        table = table_of_frame(pl.DataFrame(row), positions)
+        table.kinds = np.fromiter(map(_KINDS.__getitem__, ops), np.int8)
+        return declare(table, _inside(logical, "after"))
+
+    def _opened(self, document: Any, logical: "Logical | None") -> tuple[Kind, Any, "Logical | None"]:
+        if is_connect_envelope(document):
+            document, logical = self._payload(document)
+        elif type(document) is dict and _is_change(document.get("payload")):
+            document, logical = document["payload"], _inside(logical, "payload")
+        if not _is_change(document):
+            return Kind.EVENT, document, logical
+        kind = _KINDS[document["op"]]
+        row = {} if kind == Kind.SKIPPED else document.get("after") or {}
+        for path in self._also if type(row) is dict and row else ():
+            value = document
+            for step in path.split("."):
+                value = value.get(step) if type(value) is dict else None
+            row.setdefault(path, value)
+        return kind, row, _inside(logical, "after")
+
+    def _payload(self, envelope: dict[str, Any]) -> tuple[Any, "Logical | None"]:
+        try:
+            if envelope["schema"] != self._schema:
+                self._schema_types, self._schema = connect.logical_of(envelope["schema"]), envelope["schema"]
+            return read(self._schema_types, envelope["payload"]), self._schema_types
+        except RecursionError:
+            return envelope["payload"], None
+
+
+def _inside(logical: "Logical | None", name: str) -> "Logical | None":
+    return None if logical is None else next(at(logical, name), None)

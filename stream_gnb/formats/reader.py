@@ -1,0 +1,108 @@
+"""The one way from records to a `Table`, for topics and JSON Lines.
+
+    records --framing--> bodies by schema --decoder--> documents or columns --envelopes--> Table
+
+A batch may mix any formats and schemas. A record reads the same whichever others come with it.
+"""
+
+from codecs import BOM_UTF8
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+
+from stream_gnb.errors import Fault
+from stream_gnb.formats.decoder import BinaryDecoder, Json
+from stream_gnb.formats.envelopes import Opener
+from stream_gnb.formats.framing import KEY_HEADER, SCHEMA_HEADERS, VALUE_HEADER, head_of, with_heads
+from stream_gnb.formats.json_records import json_table
+from stream_gnb.formats.keys import decoded_keys
+from stream_gnb.formats.logical import declare
+from stream_gnb.formats.records import Records
+from stream_gnb.formats.registry import Registry
+from stream_gnb.formats.registry_settings import RegistrySettings
+from stream_gnb.formats.schemas import Part, Schemas
+from stream_gnb.formats.table import Table, interleave
+
+_PEEK_EVERY = 256
+
+
+class RecordReader:
+    """Keep one for as long as possible, since it holds the schemas.
+
+    `paths` are the settings' paths, which may name a field of a change event outside its row.
+    A call may raise RegistryUnavailable. It has then changed nothing, and can be made again.
+    """
+
+    def __init__(
+        self,
+        registry: RegistrySettings | None = None,
+        *,
+        paths: Collection[str] = (),
+        open_envelopes: bool = True,
+    ) -> None:
+        client = Registry(registry) if registry and registry.url else None
+        self.headers = SCHEMA_HEADERS if client else ()  # Those that `Records` should bring.
+        self._schemas = Schemas(client)
+        self._opener = Opener(paths, open_envelopes)
+
+    def read(self, records: Records) -> Table:
+        values, positions = _values(records), np.asarray(records.positions, np.int64)
+        table = None
+        # Bare JSON pays nothing for the framing: a framed record among it shows itself as a fault.
+        if not any(map(head_of, values[::_PEEK_EVERY])):
+            table = self._table(Part(range(len(values)), values, Json()), positions)
+        if table is None or any(head_of(values[index]) for index in table.faults):
+            tables = [(np.asarray(part.indices), part) for part in self._schemas.parts(values)]
+            table = interleave([(indices, self._table(part, positions[indices])) for indices, part in tables])
+        table.records, table.keys = records, self._keys(records)
+        return table
+
+    def documents(self, records: Records) -> list[Any]:
+        """Each record to show, envelopes and all: a document, a Fault, or None for a tombstone."""
+        documents: list[Any] = [None] * len(records.values)
+        for part in self._schemas.parts(_values(records)):
+            values, faults = part.documents()
+            for place, index in enumerate(part.indices):
+                documents[index] = faults.get(place, values[place])
+        return documents
+
+    def keys(self, records: Records) -> list[Any]:
+        """Each key's value if it is framed or in an envelope, and else its bytes."""
+        return list(self._keys(records) or records.keys or [None] * len(records.values))
+
+    def _keys(self, records: Records) -> Sequence[Any] | None:
+        if records.keys is None:
+            return None
+        framed = with_heads(records.keys, (records.headers or {}).get(KEY_HEADER))
+        return decoded_keys(records.keys, framed, self._schemas, self._opener.opens)
+
+    def _table(self, part: Part, positions: Any) -> Table:
+        decoder = part.decoder
+        if isinstance(decoder, Fault):
+            return Table(positions, faults=part.documents().faults)
+        table = None
+        if isinstance(decoder, BinaryDecoder):
+            if (frame := decoder.frame(part.bodies)) is not None:
+                table = self._opener.table_of_frame(frame, decoder.logical, positions)
+        elif not decoder.converts:
+            table = self._plain_json(part, decoder, positions)
+        if table is None:
+            table = self._opener.table_of_documents(part.documents(), decoder.logical, positions)
+        return table
+
+    def _plain_json(self, part: Part, decoder: Json, positions: Any) -> Table | None:
+        """None if any record has a BOM or may have an envelope."""
+        bodies = part.bodies
+        if bodies and self._opener.is_envelope(decoder.documents(bodies[:1]).values[0]):
+            return None
+        table = json_table(bodies, positions)
+        if self._opener.may_be_envelopes(table.names) or any(
+            bodies[i].startswith(BOM_UTF8) for i in table.faults
+        ):
+            return None
+        return declare(table, decoder.logical)
+
+
+def _values(records: Records) -> Sequence[bytes | None]:
+    return with_heads(records.values, (records.headers or {}).get(VALUE_HEADER))
