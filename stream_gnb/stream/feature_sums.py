@@ -17,6 +17,7 @@ FEWEST_VALUES = 30  # It takes this many values, or their absence, to say anythi
 # Either pair will do: a narrow feature shows a small factor, and a wide one only a large factor.
 NEW_UNIT = ((2.0, 3.0), (25.0, 1.5))
 LARGEST_COUNT = 60  # Whole numbers up to here are counts, flags or parts of a date, and have no unit.
+LARGEST = 1e25  # A value counts as no more in a total, which is stored in 32 bits.
 WIDEST_LEARNED = 3.0  # Past this ratio of deviation to mean, the two say little about the typical size.
 
 
@@ -25,6 +26,7 @@ class Sums(NamedTuple):
 
     events: Floats
     present: Floats
+    total: Floats
     measured: Floats  # The values that may have a unit: not a category, and not a small whole number.
     nonzero: Floats
     log_sum: Floats  # Of the sizes of the values that are not zero.
@@ -36,12 +38,16 @@ class Sums(NamedTuple):
         sizes = np.abs(values)
         logs = np.log(sizes + (sizes == 0))
         measured = (sizes > LARGEST_COUNT) | (sizes != np.floor(sizes))
-        totals = (np.bincount(features, part, width) for part in (None, measured, sizes > 0, logs, logs**2))
-        return cls(np.full(width, float(events)), *(total.astype(np.float64) for total in totals))
+        parts = (None, values.clip(-LARGEST, LARGEST), measured, sizes > 0, logs, logs**2)
+        return cls(np.full(width, float(events)), *(np.bincount(features, p, width) * 1.0 for p in parts))
 
     @property
     def share(self) -> Floats:
         return _ratio(self.present, self.events)
+
+    @property
+    def mean(self) -> Floats:
+        return _ratio(self.total, self.present)
 
     @property
     def log_mean(self) -> Floats:
@@ -55,12 +61,13 @@ class Sums(NamedTuple):
 def sums_like(events: float, share: float, mean: float, deviation: float) -> list[float]:
     """One feature's sums, guessed from what a model knows of it by taking it to be log-normal."""
     present = events * share
+    total = present * float(np.clip(np.nan_to_num(mean), -LARGEST, LARGEST))
     if not deviation < WIDEST_LEARNED * abs(mean):
-        return [events, present, 0, 0, 0, 0]
+        return [events, present, total, 0, 0, 0, 0]
     spread = math.log1p((deviation / mean) ** 2)
     centre = math.log(abs(mean)) - spread / 2
     measured = present * (abs(mean) > LARGEST_COUNT)
-    return [events, present, measured, present, present * centre, present * (spread + centre**2)]
+    return [events, present, total, measured, present, present * centre, present * (spread + centre**2)]
 
 
 class Changes(NamedTuple):

@@ -5,7 +5,7 @@ A sample of the events is summed in windows, and the latest two are held against
 
 import math
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple, Self
+from typing import Self
 
 import msgspec
 import numpy as np
@@ -26,7 +26,7 @@ _GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
 _PAST, _PREVIOUS, _CURRENT = range(3)
 
 
-class Learned(NamedTuple):
+class Learned(msgspec.Struct, frozen=True):
     """A feature over all of a model's classes."""
 
     share: float  # Of the rows, those that had it.
@@ -34,9 +34,10 @@ class Learned(NamedTuple):
     deviation: float
 
 
-class Seen(NamedTuple):
+class Seen(msgspec.Struct, frozen=True):
     share: float  # Of the events, those that had it.
-    typical: float | None  # The geometric mean of its sizes, zeros apart. None if there were none.
+    mean: float | None  # None if it had no number but 0.
+    typical: float | None  # The geometric mean of their sizes, zeros apart.
 
 
 class _Stored(msgspec.Struct, frozen=True):
@@ -63,7 +64,7 @@ class FeatureWatch:
             self._sums[_PAST, 0] = events
             names = model.features[:MOST_WATCHED]
             for name, place in zip(names, self._place(names), strict=True):
-                self._sums[_PAST, :, place] = sums_like(events, *learned(model, name))
+                self._sums[_PAST, :, place] = sums_like(events, *msgspec.structs.astuple(learned(model, name)))
 
     def observe(self, rows: Rows, events: Ints, unused: Mapping[str, int] | None = None) -> None:
         """`events` picks the rows to watch. `unused` counts the fields that they had beside `rows`."""
@@ -189,5 +190,6 @@ def learned(model: StreamingGNB, feature: Feature) -> Learned:
 
 
 def _seen(sums: Sums, place: int) -> Seen:
-    one = Sums(*(column[place : place + 1] for column in sums))
-    return Seen(float(one.share[0]), math.exp(one.log_mean[0]) if one.nonzero[0] else None)
+    one = Sums(*(column[place] for column in sums))
+    mean = float(one.mean) if one.total or one.nonzero else None
+    return Seen(float(one.share), mean, math.exp(one.log_mean) if one.nonzero else None)

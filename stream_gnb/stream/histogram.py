@@ -13,14 +13,14 @@ from numpy.typing import NDArray
 
 from stream_gnb.model import Floats, Ints
 
-STEPS = 2**16  # Of the grid. Near even odds, a step is 0.05% of the odds.
+STEPS = 2**14  # Of the grid. Near even odds, a step is 0.2% of the odds.
 HALF_WAY = 16.0  # The log-odds half way from the middle of the grid to its end.
-CLASS_SHIFT = 17  # A bin's key holds its class, its step, and in the lowest bit whether it was joined.
+CLASS_SHIFT = 15  # A bin's key holds its class, its step, and in the lowest bit whether it was joined.
 RECALL_SHARE = 0.4  # Of a thinned histogram's cells, those that follow recall. The others follow rank.
 
 
 class Curve(NamedTuple):
-    """One class's bins, from the highest probability down, with running totals."""
+    """One class's bins, from the highest probability down. The counts are running totals."""
 
     steps: Ints
     rows: Ints
@@ -127,7 +127,7 @@ class Histogram(NamedTuple):
 
 
 def _steps(probabilities: Floats) -> NDArray[np.int32]:
-    """Log-odds, squeezed into a finite range so that 1e-300 still ranks above 1e-301. Only 0 gets step 0."""
+    """Log-odds, squeezed into a finite range so that 1e-200 still ranks above 1e-210. Step 0 is for 0."""
     odds = 1 - probabilities
     with np.errstate(divide="ignore"):
         np.divide(probabilities, np.abs(odds, out=odds), out=odds)

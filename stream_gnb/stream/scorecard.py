@@ -2,7 +2,7 @@
 
 import zlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, Self
 
 import msgspec
@@ -16,7 +16,7 @@ SMALLEST_PROBABILITY = float(np.finfo(np.float64).eps)  # scikit-learn's floor f
 WINDOW = 5_000  # Labels. A live scorecard's recent figures cover one to two windows.
 # Counting has a fixed cost, so small batches are held until there are this many, or this many probabilities.
 MOST_HELD_BATCHES = 1_000
-MOST_HELD_PROBABILITIES = 200_000
+MOST_HELD_PROBABILITIES = 400_000
 
 
 class Scored(NamedTuple):
@@ -56,11 +56,21 @@ class Scorecard:
         if len(self._held) >= MOST_HELD_BATCHES or self._held_probabilities >= MOST_HELD_PROBABILITIES:
             self._count_held()
 
-    def __add__(self, other: "Scorecard") -> "Scorecard":
-        total = Tally()
-        total.add(self.tally)
-        total.add(other.tally)
-        return Scorecard(total)
+    def add(self, other: "Scorecard") -> None:
+        if other._tally.numbers:
+            self._tally.add(other._tally)
+        for scored in other._held:
+            self.record(scored)
+
+    @classmethod
+    def total(cls, cards: Iterable["Scorecard"]) -> Self:
+        total = cls()
+        for card in cards:
+            total.add(card)
+        return total
+
+    def __add__(self, other: "Scorecard") -> Self:
+        return self.total([self, other])
 
     @property
     def tally(self) -> Tally:
@@ -157,8 +167,9 @@ def _count(tally: Tally, scored: Scored) -> None:
     predicted, (labels, actual) = scored.predicted, scored.labels
     numbers = np.array([tally.number(label) for label in labels], np.int64)
     known, rows = len(scored.classes), np.arange(len(predicted))
-    pairs, counts = np.unique((actual * known + predicted).astype(np.int32), return_counts=True)
-    tally.add_pairs(numbers[pairs // known], numbers[pairs % known], counts)
+    counts = np.bincount(actual * known + predicted)
+    pairs = np.flatnonzero(counts)
+    tally.add_pairs(numbers[pairs // known], numbers[pairs % known], counts[pairs])
 
     by_class = np.ascontiguousarray(scored.probabilities.T)
     likelihood = by_class.take(actual * len(rows) + rows, mode="clip")
@@ -168,7 +179,7 @@ def _count(tally: Tally, scored: Scored) -> None:
     # Under a threshold, the class that was predicted need not be the most probable one.
     top = by_class.max(axis=0)
     overruled = by_class.take(predicted * len(rows) + rows) < top
-    right = np.where(overruled, likelihood == top, actual == predicted)
+    right = (likelihood == top) & (overruled | (actual == predicted))
     bins = np.minimum(top * CONFIDENCE_BINS, CONFIDENCE_BINS - 1).astype(np.int64)
     tally.confidence += [np.bincount(bins, weights, CONFIDENCE_BINS) for weights in (None, top, right)]
     tally.add_histogram(Histogram.of(numbers[:known], by_class, numbers.take(actual)))
@@ -192,7 +203,7 @@ class LiveScorecard:
 
     def record(self, scored: Scored) -> None:
         if self._current_rows >= WINDOW:
-            self._older.tally.add(self._previous.tally)
+            self._older.add(self._previous)
             self._packed.pop(self._older, None)
             self._packed.pop(self._previous, None)
             self._previous, self._current, self._current_rows = self._current, Scorecard(), 0

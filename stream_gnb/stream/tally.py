@@ -80,10 +80,14 @@ class Tally:
         self.confidence += other.confidence
         self.add_histogram(other.histogram.renumbered(numbers))
 
+    def thin(self) -> None:
+        """Bring the histogram down to the size in which it is stored."""
+        self.histogram = self.histogram.thinned(FEWEST_CELLS + SHARED_CELLS // max(len(self.numbers), 1))
+
     def stored(self) -> StoredTally:
         """This thins the histogram for good, so that the next call has little to do."""
-        count = len(self.numbers)
-        histogram = self.histogram = self.histogram.thinned(FEWEST_CELLS + SHARED_CELLS // (count or 1))
+        self.thin()
+        count, histogram = len(self.numbers), self.histogram
         return StoredTally(
             classes=list(self.numbers),
             actual=self.actual[:count].tolist(),
