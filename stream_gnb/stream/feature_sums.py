@@ -16,6 +16,7 @@ FEWEST_VALUES = 30  # It takes this many values, or their absence, to say anythi
 # A new unit multiplies the typical size by at least a factor, and moves it by at least so many deviations.
 # Either pair will do: a narrow feature shows a small factor, and a wide one only a large factor.
 NEW_UNIT = ((2.0, 3.0), (25.0, 1.5))
+STANDARD_ERRORS = 5.0  # It takes 25 outliers, however large, to move a mean by this many.
 LARGEST_COUNT = 60  # Whole numbers up to here are counts, flags or parts of a date, and have no unit.
 LARGEST = 1e25  # A value counts as no more in a total, which is stored in 32 bits.
 WIDEST_LEARNED = 3.0  # Past this ratio of deviation to mean, the two say little about the typical size.
@@ -39,7 +40,8 @@ class Sums(NamedTuple):
         logs = np.log(sizes + (sizes == 0))
         measured = (sizes > LARGEST_COUNT) | (sizes != np.floor(sizes))
         parts = (None, values.clip(-LARGEST, LARGEST), measured, sizes > 0, logs, logs**2)
-        return cls(np.full(width, float(events)), *(np.bincount(features, p, width) * 1.0 for p in parts))
+        totals = (np.bincount(features, part, width).astype(np.float64) for part in parts)
+        return cls(np.full(width, float(events)), *totals)
 
     @property
     def share(self) -> Floats:
@@ -88,6 +90,7 @@ class Changes(NamedTuple):
         moved = np.logical_or.reduce(
             [(shift >= math.log(factor)) & (shift >= far * past.log_deviation) for factor, far in NEW_UNIT]
         )
+        moved &= shift * np.sqrt(recent.nonzero) >= STANDARD_ERRORS * recent.log_deviation
         has_unit = (2 * past.measured > past.nonzero) | (2 * recent.measured > recent.nonzero)
         was_never_zero = past.measured >= np.maximum(0.9 * past.present, FEWEST_VALUES)
         return cls(

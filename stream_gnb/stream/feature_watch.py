@@ -64,7 +64,8 @@ class FeatureWatch:
             self._sums[_PAST, 0] = events
             names = model.features[:MOST_WATCHED]
             for name, place in zip(names, self._place(names), strict=True):
-                self._sums[_PAST, :, place] = sums_like(events, *msgspec.structs.astuple(learned(model, name)))
+                known = learned(model, name)
+                self._sums[_PAST, :, place] = sums_like(events, known.share, known.mean, known.deviation)
 
     def observe(self, rows: Rows, events: Ints, unused: Mapping[str, int] | None = None) -> None:
         """`events` picks the rows to watch. `unused` counts the fields that they had beside `rows`."""
