@@ -42,7 +42,7 @@ class KafkaSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
 
     idle_timeout_seconds: float | None = None
     max_poll_records: int = 10_000
-    session_timeout_ms: int = 10_000
+    session_timeout_ms: int = 8_000
     transaction_timeout_ms: int = 8_000
     max_poll_interval_ms: int = 120_000
     connect_timeout_seconds: float = 5.0

@@ -58,8 +58,8 @@ class _Node:
     def log_file(self) -> Path:
         return self.folder / "server.log"
 
-    def run(self, jars: Path, main_class: str, *arguments: str) -> None:
-        self.process = start_java("-cp", str(jars / "*"), main_class, *arguments, log_file=self.log_file)
+    def run(self, class_path: str, main_class: str, *arguments: str) -> None:
+        self.process = start_java("-cp", class_path, main_class, *arguments, log_file=self.log_file)
 
     def failure(self, what: str) -> BrokerFailed:
         """Quotes the log, which may be in a temporary folder that is about to go."""
@@ -80,7 +80,7 @@ class LocalBroker:
 
     Without `data_dir` the topics are deleted at the end. `port` is the first node's; the default is a
     free one. `protocols` adds listeners (SSL, SASL_SSL, SASL_PLAINTEXT), and `properties` go over ours.
-    Nodes are numbered from 1, as in the cluster's metadata.
+    `plugins` is a folder of Java classes that they name. Nodes are numbered from 1, as in the metadata.
     """
 
     def __init__(
@@ -92,8 +92,10 @@ class LocalBroker:
         protocols: tuple[str, ...] = (),
         properties: Mapping[str, object] | None = None,
         version: str = KAFKA_VERSION,
+        plugins: Path | None = None,
     ) -> None:
         self._version = version
+        self._plugins = plugins
         self._data_dir = data_dir
         self._port = port
         self._node_count = nodes
@@ -110,7 +112,9 @@ class LocalBroker:
         return ",".join(f"{HOST}:{node.ports[protocol]}" for node in self._nodes.values())
 
     def __enter__(self) -> Self:
-        self._jars = kafka_jars(self._version)
+        self._class_path = os.pathsep.join(
+            map(str, filter(None, [kafka_jars(self._version) / "*", self._plugins]))
+        )
         with ExitStack() as cleanup:
             folder = self._claim_folder(cleanup)
             listeners = (*self._protocols, "CONTROLLER")
@@ -132,7 +136,7 @@ class LocalBroker:
         """Start every node that is down, on its old data and ports, and wait until it serves."""
         down = [node for node in self._nodes.values() if node.process is None]
         for node in down:
-            node.run(self._jars, "kafka.Kafka", str(node.config_file))
+            node.run(self._class_path, "kafka.Kafka", str(node.config_file))
         deadline = time.monotonic() + _START_SECONDS
         while starting := [
             node for node in down if b"Kafka Server started" not in node.log_file.read_bytes()
@@ -210,7 +214,7 @@ class LocalBroker:
         ]
         for node in new:
             arguments = ("format", "--cluster-id", _CLUSTER_ID, "--config", str(node.config_file))
-            node.run(self._jars, "kafka.tools.StorageTool", *arguments)
+            node.run(self._class_path, "kafka.tools.StorageTool", *arguments)
         for node in new:
             if node.process and node.process.wait(_START_SECONDS):
                 raise node.failure("could not format its storage")

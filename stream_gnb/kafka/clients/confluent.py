@@ -6,6 +6,7 @@ import uuid
 from collections import deque
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import filterfalse, groupby, repeat
 from operator import itemgetter
 from typing import Any
@@ -23,6 +24,7 @@ from confluent_kafka.admin import (
 
 from stream_gnb.kafka.clients import port
 from stream_gnb.kafka.clients.confluent_errors import translated
+from stream_gnb.kafka.clients.polling import FETCH_BYTES, take_up_to
 from stream_gnb.kafka.clients.port import CALL_TIMEOUT_SECONDS, Assignment, Fetched, Partition
 from stream_gnb.kafka.clients.watchdog import watch
 from stream_gnb.kafka.errors import ClientError, Refusal, no_transactions
@@ -46,18 +48,23 @@ def _options(settings: KafkaSettings, kind: ClientKind, defaults: Mapping[str, o
 
 class Admin:
     def __init__(self, settings: KafkaSettings) -> None:
+        # Always ask about some topic. When a broker that is just back from a pause lists neither brokers
+        # nor topics, as it does for `describe_cluster`, librdkafka aborts the process.
+        self._any_topic = settings.input_topic
         causes: deque[KafkaError] = deque(maxlen=20)
         with translated():
             self._admin = AdminClient(_options(settings, "admin", {"error_cb": causes.append}))
-            try:
-                self._admin.describe_cluster(request_timeout=settings.connect_timeout_seconds).result()
-            except KafkaException:
+            topics = confluent.TopicCollection([self._any_topic])
+            answers = self._admin.describe_topics(topics, request_timeout=settings.connect_timeout_seconds)
+            failure: Any = answers[self._any_topic].exception()
+            # The client's own errors have negative codes. Any other is a broker's answer, which will do.
+            if failure and failure.args[0].code() < 0:
                 # The call only says that it timed out; the callback knows why.
                 self._admin.poll(0)
                 for cause in causes:
                     if cause.code() != KafkaError._ALL_BROKERS_DOWN:
-                        raise KafkaException(cause) from None
-                raise
+                        raise KafkaException(cause)
+                raise failure
 
     def describe(self, names: Collection[str]) -> dict[str, port.Topic]:
         self._admin.poll(0)  # Drains the client's log queue.
@@ -93,8 +100,7 @@ class Admin:
 
     def broker_ids(self) -> list[str]:
         with translated():
-            cluster = self._admin.describe_cluster(request_timeout=CALL_TIMEOUT_SECONDS).result()
-        return [str(node.id) for node in cluster.nodes]
+            return list(map(str, self._admin.list_topics(self._any_topic, CALL_TIMEOUT_SECONDS).brokers))
 
     def offsets(self, partitions: Collection[Partition], bound: port.Bound | int) -> dict[Partition, int]:
         if isinstance(bound, int):
@@ -133,7 +139,8 @@ class Consumer:
     def __init__(self, settings: KafkaSettings, in_group: bool, headers: Collection[str]) -> None:
         defaults = {
             "fetch.wait.max.ms": 100,
-            "fetch.max.bytes": 16 * port.MESSAGE_LIMIT,
+            "fetch.max.bytes": FETCH_BYTES,
+            "message.max.bytes": FETCH_BYTES,  # It may not exceed the fetch. Larger records still come.
             "fetch.queue.backoff.ms": 10,  # The default idles for a second whenever the queue fills.
             "queued.min.messages": 4 * settings.max_poll_records,
             "queued.max.messages.kbytes": 16 * 1024,
@@ -188,7 +195,10 @@ class Consumer:
             first = self._consumer.poll(timeout_seconds)
             if first is None:
                 return []
-            messages = [first, *self._consumer.consume(max_records - 1, 0)]
+            messages = [
+                first,
+                *take_up_to(max_records - 1, partial(self._consumer.consume, timeout=0), _size),
+            ]
             errors = list(filter(None, map(Message.error, messages)))
             for error in errors:
                 if error.code() != KafkaError._PARTITION_EOF:
@@ -212,6 +222,10 @@ class Consumer:
     def close(self) -> None:
         with suppress(KafkaException, ClientError):
             watch(CALL_TIMEOUT_SECONDS, self._consumer.close)
+
+
+def _size(messages: list[Any]) -> int:
+    return sum(map(len, messages))
 
 
 def _columns(

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from stream_gnb.errors import InvalidSetting
 from stream_gnb.kafka.clients import Clients
+from stream_gnb.kafka.clients.polling import FETCH_BYTES, POLL_BYTES
 from stream_gnb.kafka.clients.port import Outgoing, Partition
 from stream_gnb.kafka.settings import KafkaSettings
 from stream_gnb.kafka.topics import start_offsets
@@ -75,3 +76,20 @@ def test_a_groups_members_are_counted(group):
             eventually(lambda: consumer.poll(1, 0.2) or consumer.assignment, "an assignment")
             assert members() == 1
         eventually(lambda: members() == 0, "the member to leave")
+
+
+def test_a_poll_of_large_compressed_records_is_bounded_by_their_unpacked_size(group):
+    value = b"0" * 21_000
+    producer = group.new_producer(**{"compression.type": "zstd", "linger.ms": 100})
+    group.send([value] * 3_000, producer=producer, partition=0)
+    with Clients(group.settings) as clients:
+        counts = [len(batch.values) for batch in read(clients, group, 3_000)]
+    assert sum(counts) == 3_000
+    assert max(counts) * len(value) < 1.2 * POLL_BYTES
+
+
+def test_a_record_larger_than_a_fetch_is_read(group):
+    values = [b"small", group.rng.bytes(3 * FETCH_BYTES), b"last"]
+    group.send(values, partition=0)
+    with Clients(group.settings) as clients:
+        assert [value for batch in read(clients, group, 3) for value in batch.values] == values
