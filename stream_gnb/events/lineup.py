@@ -113,7 +113,7 @@ class Lineup:
         elif event := self._join.match(id, with_label=False):
             self._learn(event, label, index)
         else:
-            position, _, _, key, value, from_label_topic = records.reject(index, Fault("", ""))
+            position, _, _, key, value, from_label_topic, _ = records.reject(index, Fault("", ""))
             self._wait(
                 Waiting(
                     id, position, time, value or b"", label=label, key=key, from_label_topic=from_label_topic

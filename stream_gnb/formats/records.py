@@ -16,6 +16,7 @@ class Reject(NamedTuple):
     key: bytes | None = None
     value: bytes | None = None
     from_label_topic: bool = False
+    headers: dict[str, bytes] | None = None  # Those that were read, and so are needed to read it again.
 
 
 class Records(NamedTuple):
@@ -29,10 +30,12 @@ class Records(NamedTuple):
     headers: Mapping[str, Sequence[bytes | None]] | None = None  # Only those that were asked for, by name.
 
     def reject(self, index: int, fault: Fault) -> Reject:
+        headers = {name: value for name, column in (self.headers or {}).items() if (value := column[index])}
         return Reject(
             int(self.positions[index]),
             *fault,
             key=None if self.keys is None else self.keys[index],
             value=self.values[index],
             from_label_topic=self.from_label_topic is not None and self.from_label_topic[index],
+            headers=headers or None,
         )

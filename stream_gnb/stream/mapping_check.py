@@ -1,0 +1,39 @@
+"""Stops a stream whose every record is rejected, before all of it drains into dead letters."""
+
+from dataclasses import dataclass
+
+from stream_gnb.errors import StreamGNBError, printable
+from stream_gnb.stream.outcome import Outcome
+
+PATIENCE = 1_000
+
+
+class WrongMapping(StreamGNBError):
+    """The settings do not fit the records, and to go on would lose them or their labels."""
+
+
+@dataclass
+class MappingCheck:
+    accepted: int = 0
+    rejected: int = 0
+    place: str = "offset"  # What a position is called.
+
+    def observe(self, outcome: Outcome) -> None:
+        # Only the rejects ahead of the first prediction count, so that batch size changes nothing.
+        first = outcome.positions[0] if len(outcome.positions) else None
+        leading = [reject for reject in outcome.rejects if first is None or reject.position < first]
+        waiting_only = outcome.counts.accepted and first is None
+        if not (self.accepted or waiting_only) and leading and self.rejected + len(leading) >= PATIENCE:
+            example = leading[0]
+            shown = (
+                ""
+                if example.value is None
+                else f", {printable(example.value[:300].decode(errors='replace'))}"
+            )
+            raise WrongMapping(
+                f"The first {PATIENCE:,} records were all rejected, so the mapping is probably wrong. "
+                f"Once it is mended they will be processed. "
+                f"Here is the one at {self.place} {example.position}{shown}: {example.reason}"
+            )
+        self.accepted += outcome.counts.accepted
+        self.rejected += len(outcome.rejects)
