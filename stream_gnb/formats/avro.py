@@ -37,7 +37,7 @@ class AvroDecoder(BinaryDecoder):
         with suppress(NotColumnar):
             plain, _ = plain_schema(schema, columnar=True)
             if isinstance(plain, dict) and isinstance(self.logical, Fields):
-                plain["fields"].append({"name": "end", "type": "double"})
+                plain["fields"].append({"name": "stream_gnb_end", "type": "double"})
                 self._columnar_schema = msgspec.json.encode(plain).decode()
 
     def stored_values(self, body: bytes) -> Any:

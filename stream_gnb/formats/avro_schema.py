@@ -134,15 +134,16 @@ class _Translation:
             return self._nothing(), None
         if (name, depth) in self._records and not self._columnar:
             return self._records[name, depth]
-        parts = {
-            field.get(TRUE_NAME, field["name"]): self.of(field["type"], name.rpartition(".")[0], depth)
-            for field in schema["fields"]
-        }
-        parts = {field: part for field, part in parts.items() if part[0] != "null"}
-        logical = types.Fields({field: logical for field, (_, logical) in parts.items()})
-        record = self._record_of({field: plain for field, (plain, _) in parts.items()})
-        self._records[name, depth] = (record["name"], logical) if parts else ("null", None)
-        return (record, logical) if parts else ("null", None)
+        stored, logical = {}, types.Fields({})
+        for field in schema["fields"]:
+            plain, field_type = self.of(field["type"], name.rpartition(".")[0], depth)
+            if plain != "null":
+                true_name = field.get(TRUE_NAME, field["name"])
+                stored[field["name"] if self._columnar else true_name] = plain  # Columns go by position.
+                logical.fields[true_name] = field_type
+        record = self._record_of(stored)
+        self._records[name, depth] = (record["name"], logical) if stored else ("null", None)
+        return (record, logical) if stored else ("null", None)
 
     def _union(self, branches: list[Any], namespace: str, depth: int) -> Plain:
         parts = [self.of(branch, namespace, depth) for branch in branches]
@@ -155,10 +156,7 @@ class _Translation:
         return wrapped, types.OneOf({str(index): logical for index, (_, logical) in enumerate(parts)})
 
     def _record_of(self, fields: dict[str, Any]) -> dict[str, Any]:
-        listed = [
-            {"name": next(self._names) if self._columnar else name, "type": plain}
-            for name, plain in fields.items()
-        ]
+        listed = [{"name": name, "type": plain} for name, plain in fields.items()]
         return {"type": "record", "name": next(self._names), "fields": listed}
 
     def _nothing(self) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Sort records by their schemas, and give each sort its decoder."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from stream_gnb.formats.protobuf import ProtobufFile
 
 _MOST_CACHED_SCHEMAS = 256
+_LIKE_JSON = re.compile(rb"(\xef\xbb\xbf)?\s*\{.*\}\s*", re.DOTALL)
 
 
 class Part(NamedTuple):
@@ -97,7 +99,7 @@ def _parts_without_registry(
 ) -> Iterator[Part]:
     """JSON needs no schema."""
     fault = Fault("schema", f"The record is Avro or Protobuf of schema {id}. Set `schema_registry_url`.")
-    is_json = [body.lstrip().startswith(b"{") and body.rstrip().endswith(b"}") for body in bodies]
+    is_json = [_LIKE_JSON.fullmatch(body) is not None for body in bodies]
     for wanted, decoder in ((True, Json()), (False, fault)):
         if chosen := [i for i, found in enumerate(is_json) if found is wanted]:
             yield Part([indices[i] for i in chosen], [bodies[i] for i in chosen], decoder)

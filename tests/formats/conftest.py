@@ -1,0 +1,9 @@
+import pytest
+
+from tests.formats.registries import StandIn
+
+
+@pytest.fixture
+def registry():
+    with StandIn() as server:
+        yield server
