@@ -19,7 +19,7 @@ from stream_gnb.formats.kinds import Kind
 from stream_gnb.formats.logical import Logical, at, declare, read
 from stream_gnb.formats.table import Table
 
-_KINDS = {
+KINDS = {
     "c": Kind.INSERT,
     "r": Kind.INSERT,  # Read in a snapshot.
     "u": Kind.UPDATE,
@@ -42,7 +42,7 @@ def is_connect_envelope(document: Any) -> bool:
 
 
 def _is_change(document: Any) -> bool:
-    if type(document) is not dict or type(op := document.get("op")) is not str or op not in _KINDS:
+    if type(document) is not dict or type(op := document.get("op")) is not str or op not in KINDS:
         return False
     before, after, source = document.get("before", ""), document.get("after", ""), document.get("source")
     has_row = type(after) is dict or type(before) is dict
@@ -55,7 +55,7 @@ class Opener:
     def __init__(self, paths: Collection[str], opens: bool = True) -> None:
         self.opens = opens
         inside = [path.removeprefix("payload.") for path in paths if path.startswith("payload.")]
-        self._also = [path for path in inside if path.partition(".")[0] != "after"]
+        self.also = [path for path in inside if path.partition(".")[0] != "after"]
         self._schema: Any = None  # Each of Connect's records repeats it, so the last one is remembered.
         self._schema_types: Logical | None = None
 
@@ -99,13 +99,13 @@ class Opener:
             column.name.removeprefix("after."): column for column in frame if column.name.startswith("after.")
         }
         ops = frame["op"].to_list() if frame.schema.get("op") == pl.String else [""]
-        if not row or not set(ops) <= set(_KINDS):
+        if not row or not set(ops) <= set(KINDS):
             return None
         for column in frame:
-            if any(f"{column.name}.".startswith(f"{path}.") for path in self._also):
+            if any(f"{column.name}.".startswith(f"{path}.") for path in self.also):
                 row.setdefault(column.name, column)
         table = table_of_frame(pl.DataFrame(row), positions)
-        table.kinds = np.fromiter(map(_KINDS.__getitem__, ops), np.int8)
+        table.kinds = np.fromiter(map(KINDS.__getitem__, ops), np.int8)
         return declare(table, _inside(logical, "after"))
 
     def _opened(self, document: Any, logical: "Logical | None") -> tuple[Kind, Any, "Logical | None"]:
@@ -115,9 +115,9 @@ class Opener:
             document, logical = document["payload"], _inside(logical, "payload")
         if not _is_change(document):
             return Kind.EVENT, document, logical
-        kind = _KINDS[document["op"]]
+        kind = KINDS[document["op"]]
         row = {} if kind == Kind.SKIPPED else document.get("after") or {}
-        for path in self._also if type(row) is dict and row else ():
+        for path in self.also if type(row) is dict and row else ():
             value = document
             for step in path.split("."):
                 value = value.get(step) if type(value) is dict else None

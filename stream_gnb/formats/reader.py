@@ -15,6 +15,7 @@ from stream_gnb.errors import Fault
 from stream_gnb.formats.decoder import BinaryDecoder, Json
 from stream_gnb.formats.envelopes import Opener
 from stream_gnb.formats.framing import KEY_HEADER, SCHEMA_HEADERS, VALUE_HEADER, head_of, with_heads
+from stream_gnb.formats.json_changes import cut_rows
 from stream_gnb.formats.json_records import json_table
 from stream_gnb.formats.keys import decoded_keys
 from stream_gnb.formats.logical import declare
@@ -22,7 +23,7 @@ from stream_gnb.formats.records import Records
 from stream_gnb.formats.registry import Registry
 from stream_gnb.formats.registry_settings import RegistrySettings
 from stream_gnb.formats.schemas import Part, Schemas
-from stream_gnb.formats.table import Table, interleave
+from stream_gnb.formats.table import Indices, Table, interleave
 
 _PEEK_EVERY = 256
 
@@ -77,31 +78,36 @@ class RecordReader:
         framed = with_heads(records.keys, (records.headers or {}).get(KEY_HEADER))
         return decoded_keys(records.keys, framed, self._schemas, self._opener.opens)
 
-    def _table(self, part: Part, positions: Any) -> Table:
-        decoder = part.decoder
+    def _table(self, part: Part, positions: Indices) -> Table:
+        """Each format has a quicker way than by documents, which gives None where it does not apply."""
+        decoder, table = part.decoder, None
         if isinstance(decoder, Fault):
             return Table(positions, faults=part.documents().faults)
-        table = None
         if isinstance(decoder, BinaryDecoder):
             if (frame := decoder.frame(part.bodies)) is not None:
                 table = self._opener.table_of_frame(frame, decoder.logical, positions)
         elif not decoder.converts:
-            table = self._plain_json(part, decoder, positions)
+            has_envelope = any(map(self._opener.is_envelope, decoder.documents(part.bodies[:1]).values))
+            table = (self._json_changes if has_envelope else self._plain_json)(
+                part.bodies, decoder, positions
+            )
         if table is None:
             table = self._opener.table_of_documents(part.documents(), decoder.logical, positions)
         return table
 
-    def _plain_json(self, part: Part, decoder: Json, positions: Any) -> Table | None:
-        """None if any record has a BOM or may have an envelope."""
-        bodies = part.bodies
-        if bodies and self._opener.is_envelope(decoder.documents(bodies[:1]).values[0]):
-            return None
+    def _plain_json(self, bodies: Sequence[Any], decoder: Json, positions: Indices) -> Table | None:
         table = json_table(bodies, positions)
-        if self._opener.may_be_envelopes(table.names) or any(
-            bodies[i].startswith(BOM_UTF8) for i in table.faults
-        ):
+        has_bom = any(bodies[index].startswith(BOM_UTF8) for index in table.faults)
+        return (
+            None if has_bom or self._opener.may_be_envelopes(table.names) else declare(table, decoder.logical)
+        )
+
+    def _json_changes(self, bodies: Sequence[Any], decoder: Json, positions: Indices) -> Table | None:
+        if decoder.logical is not None or self._opener.also or not (cut := cut_rows(bodies, positions)):
             return None
-        return declare(table, decoder.logical)
+        rest = np.delete(np.arange(len(bodies)), cut.indices)
+        documents = decoder.documents([bodies[index] for index in rest.tolist()])
+        return interleave([cut, (rest, self._opener.table_of_documents(documents, None, positions[rest]))])
 
 
 def _values(records: Records) -> Sequence[bytes | None]:

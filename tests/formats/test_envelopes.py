@@ -1,9 +1,14 @@
 import json
+import random
 from datetime import UTC, datetime
 
+import numpy as np
 import pytest
 
 from stream_gnb.formats.connect import looks_like_decimal
+from stream_gnb.formats.decoder import Json
+from stream_gnb.formats.envelopes import Opener
+from stream_gnb.formats.json_changes import cut_rows
 from stream_gnb.formats.kinds import Kind
 from stream_gnb.formats.reader import RecordReader
 from stream_gnb.formats.table import Declared
@@ -76,6 +81,28 @@ def test_an_envelope_is_found_anywhere_among_plain_events(registry, encode):
 )
 def test_an_event_that_only_shares_an_envelopes_names_is_left_alone(event):
     assert rows(read([event])) == rows(read([event], open_envelopes=False))
+
+
+def test_change_events_in_a_batch_read_as_their_documents_do():
+    random_, cuts = random.Random(1), 0
+    odd = [
+        None,
+        ROW,
+        {"op": "c", "after": 3},
+        {"op": "c"},
+        {"op": "c", "after": ROW, "payload": CHANGES[2][0]},
+    ]
+    choices = [change for change, _, _ in CHANGES] * 30 + odd
+    for _ in range(100):
+        batch = [CHANGES[0][0], *random_.choices(choices, k=30)]
+        values = [
+            event and json.dumps(random_.choice([event, {"payload": event}])).encode() for event in batch
+        ]
+        cuts += cut_rows(values, np.arange(31)) is not None
+        table = RecordReader().read(records(values))
+        general = Opener([]).table_of_documents(Json().documents(values), None, range(31))
+        assert (rows(table), table.kinds.tolist()) == (rows(general), general.kinds.tolist())
+    assert 30 < cuts < 100
 
 
 def test_envelopes_can_be_left_shut():

@@ -90,7 +90,7 @@ def test_each_way_to_log_in(registry, tmp_path):
     value, file = registry.add(SCHEMA) + b"\2", tmp_path / "secret"
     file.write_text(f"{SECRET}\n")
     basic = "Basic " + base64.b64encode(f"me:{SECRET}".encode()).decode()
-    for registry.authorization, settings in [
+    for header, settings in [
         (basic, {"username": "me", "password": SECRET}),
         (basic, {"username": "me", "password_file": str(file)}),
         (basic, {"url": registry.url.replace("//", f"//me:{SECRET}@")}),
@@ -98,6 +98,7 @@ def test_each_way_to_log_in(registry, tmp_path):
         (f"Bearer {SECRET}", {"token": SECRET}),
         (f"Bearer {SECRET}", {"token_file": str(file)}),
     ]:
+        registry.authorization = header
         assert read([value], **{"url": registry.url} | settings) == [{"count": 1}]
 
 
