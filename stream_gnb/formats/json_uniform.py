@@ -30,7 +30,7 @@ def uniform_table(values: Sequence[Any], positions: Any) -> Table | None:
     """The fields are the first record's. A record that does not fit becomes one more example of them."""
     examples: list[dict[str, Any]] = []
     records: list[Any] = []
-    while len(values) >= _FEWEST_RECORDS and len(examples) < _MOST_EXAMPLES:
+    for _ in range(_MOST_EXAMPLES if len(values) >= _FEWEST_RECORDS else 0):
         try:
             examples.append(msgspec.json.decode(values[len(records)], type=dict))
             fields, records = _fields(examples, "", 1), []

@@ -42,3 +42,8 @@ class EventMapping(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fie
         """Every field that the settings ask to be read."""
         parts = (self.id, self.label, self.label_id, self.weight, self.time, self.features)
         return (*filter(None, parts), *self.include, *self.numeric, *self.keep)
+
+    @property
+    def missing_words(self) -> tuple[str, ...]:
+        """Empty text is always among them."""
+        return tuple(dict.fromkeys(("", *self.missing)))

@@ -2,13 +2,18 @@
 
 import re
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import suppress
+from datetime import timedelta
 from typing import Any
 
 import msgspec
+import numpy as np
+import polars as pl
 
-from stream_gnb.model import Coded, Label
+from stream_gnb.errors import quoted
+from stream_gnb.formats.table import Column, as_list
+from stream_gnb.model import Bools, Coded, Label
 
 _BOOLEANS = {"true": True, "false": False}
 _INTEGER = re.compile(r"(0|-?[1-9][0-9]{0,17})(?:\.0*)?")
@@ -35,6 +40,34 @@ def id_text(id: Any) -> str | None:
     return id if isinstance(id, str) or id is None else str(label_of(id))
 
 
+def text_of(column: Column) -> pl.Series:
+    """A column as text. A duration is in seconds."""
+    if not isinstance(column, pl.Series) or column.dtype.is_nested() or column.dtype == pl.Binary:
+        return pl.Series("text", [v if type(v) is str else _text(v) for v in as_list(column)], pl.String)
+    column = column.alias("text")  # polars would take a name such as "*" for a pattern.
+    if column.dtype == pl.Duration:
+        column = column.dt.total_seconds(fractional=True)
+    return column if column.dtype == pl.String else column.cast(pl.String)
+
+
+def _text(value: Any) -> str | None:
+    if value is None or type(value) in (dict, list, bytes):
+        return quoted(value) if value else None
+    return str(value.total_seconds() if isinstance(value, timedelta) else value)
+
+
+def is_given(column: Column) -> Bools:
+    return np.array([value is not None for value in as_list(column)], bool)
+
+
+def first_given(columns: Sequence[Column]) -> Column:
+    """For each record, the first of its values that is not None."""
+    first, *others = columns
+    for other in others:
+        first = [b if a is None else a for a, b in zip(as_list(first), as_list(other), strict=True)]
+    return first
+
+
 def key_text(key: bytes | None) -> str | None:
     return None if key is None else key.decode(errors="backslashreplace")
 
@@ -59,10 +92,10 @@ def canonical(column: Coded, known: Collection[Label], missing: Collection[str])
     by_text: dict[str, Label] | None = None
     for value in column.values:
         if isinstance(value, float):  # 1.0 equals a prior's 1, so it would pass for known as it is.
-            value = label_of(value)
+            value = label_of(value) if value == value else None
         if isinstance(value, str) and value.strip() in missing and value not in known:
             value = None
-        elif value not in known and (value := label_of(value)) not in known:
+        elif value is not None and value not in known and (value := label_of(value)) not in known:
             if by_text is None:
                 by_text = {label_text(label_of(label)): label for label in known}
             value = by_text.setdefault(label_text(value), value)

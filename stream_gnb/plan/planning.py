@@ -1,0 +1,166 @@
+"""Make a source's plan from its first records: by the settings, else by a saved plan, else by a guess."""
+
+from collections.abc import Iterable, Mapping
+
+import polars as pl
+from msgspec.structs import replace
+
+from stream_gnb.errors import InvalidSetting, listed, quoted
+from stream_gnb.formats.table import Table
+from stream_gnb.model import MOST_FEATURES, Feature
+from stream_gnb.plan.errors import PlanError
+from stream_gnb.plan.guess import has_counter_name
+from stream_gnb.plan.mapping import MISSING_WORDS, EventMapping
+from stream_gnb.plan.names import is_within, respellings, unwrapped
+from stream_gnb.plan.number_styles import find_styles
+from stream_gnb.plan.overrides import Overrides, check_against
+from stream_gnb.plan.plan import Plan
+from stream_gnb.plan.roles import FEATURE_ROLES, PART_ROLES, Role
+from stream_gnb.plan.sample import first_records, text_cells
+from stream_gnb.plan.survey import guess_fields
+from stream_gnb.plan.times import TimeStyle
+
+
+def guess_plan(
+    table: Table,
+    mapping: EventMapping,
+    *,
+    categorical: Iterable[Feature] = (),
+    saved: Plan | None = None,
+    fixed_columns: bool = False,
+    needs_label: bool = False,
+    needs_time: bool = False,
+    separator: str = ",",
+) -> Plan:
+    """With `fixed_columns`, no later record can bring another field, as in a file with a header.
+
+    `separator` is that of delimited text, where it hints at the decimal mark.
+    """
+    sample, known = first_records(table), saved.roles if saved else {}
+    plan = _outline(sample, mapping, saved or Plan())
+    overrides = Overrides(mapping, sample.names, plan.features, known, plan.spellings, strict=fixed_columns)
+    parts = _parts(overrides, sample, plan, needs_label, fixed_columns)
+    guesses, cells = guess_fields(sample, replace(plan, roles=parts), mapping.ignore, fixed_columns)
+    if saved:
+        guesses = _resumed(guesses, known, fixed_columns)
+    roles, include = overrides.features(guesses, categorical)
+    overrides.check_kept()
+    roles |= parts
+    if needs_time and Role.TIME not in parts.values():
+        roles[_only_date(roles)] = Role.TIME
+    if saved:
+        check_against(known, roles)
+    if fixed_columns:
+        roles = {name: role for name, role in roles.items() if name in guesses or name in parts}
+    plan = replace(
+        plan,
+        roles=_with_a_feature(roles),
+        columns=tuple(guesses) if fixed_columns else (),
+        include=include or plan.include,
+        warnings=tuple(overrides.warnings),
+    )
+    if fixed_columns:
+        _check_columns(plan, guesses)
+    return _with_styles(plan, sample, cells, mapping, needs_time, separator)
+
+
+def _outline(sample: Table, mapping: EventMapping, saved: Plan) -> Plan:
+    """The plan, as far as it does not depend on the fields' roles."""
+
+    def is_present(path: str | None) -> bool:
+        return any(is_within(name, [path]) for name in sample.names) if path else False
+
+    features = mapping.features or (
+        saved.features if is_present(saved.features) or not sample.names else None
+    )
+    if features and not is_present(features):
+        features = unwrapped(features) or None
+    root = f"{features or 'features'}."
+    return Plan(
+        features=features,
+        include=saved.include,
+        id_from_key=mapping.id_from_key,
+        missing=saved.missing if mapping.missing == MISSING_WORDS else mapping.missing_words,
+        spellings=respellings(dict.fromkeys(path.removeprefix(root) for path in sample.names), saved.roles),
+    )
+
+
+def _parts(
+    overrides: Overrides, sample: Table, plan: Plan, needs_label: bool, fixed: bool
+) -> dict[str, Role]:
+    stated = overrides.stated_parts()
+    # Events in the default shape need not be labelled, and a source that only predicts needs no weight.
+    are_events = not fixed and (plan.features or any(name.startswith("features.") for name in sample.names))
+    needed = {*stated} - {Role.LABEL_ID} if needs_label and fixed else set()
+    if needs_label and (fixed or sample.names) and (Role.LABEL in stated or not are_events):
+        needed.add(Role.LABEL)
+    parts: dict[str, Role] = {}
+    for role in sorted(PART_ROLES, key=lambda role: role not in stated):
+        for path in overrides.part(role, needed=role in needed):
+            other = parts.setdefault(path, role)
+            if other != role and role in stated and {other, role} != {Role.ID, Role.LABEL_ID}:
+                raise InvalidSetting(f"{quoted(path)} cannot be both the {other} and the {role}.")
+            if other == Role.LABEL_ID:
+                parts[path] = role
+    return parts
+
+
+def _resumed(guesses: Mapping[str, Role], saved: Mapping[str, Role], fixed: bool) -> dict[str, Role]:
+    """A saved model cannot gain a category, and what was its label or id is never a feature."""
+    roles: dict[str, Role] = {
+        name: Role.NEW_WORDS if role == Role.CATEGORY else role for name, role in guesses.items()
+    }
+    unused = [
+        name for name, role in saved.items() if role in (Role.IGNORED, Role.NESTED) and name not in roles
+    ]
+    roles |= {name: Role.IGNORED for name in roles if name not in saved and is_within(name, unused)}
+    for name, role in saved.items():
+        if name in roles or not (fixed or role in PART_ROLES):
+            roles[name] = (
+                Role.IGNORED if role in PART_ROLES else roles.get(name, role) if role == Role.UNSEEN else role
+            )
+    return roles
+
+
+def _only_date(roles: Mapping[str, Role]) -> str:
+    dates = [name for name, role in roles.items() if role == Role.DATE]
+    if len(dates) != 1:
+        raise PlanError(
+            "A half-life in seconds needs each row's time. "
+            f"Pass `time` with one of the columns: {listed(dates or roles, 30)}."
+        )
+    return dates[0]
+
+
+def _with_a_feature(roles: dict[str, Role]) -> dict[str, Role]:
+    """A field that counts up is a measurement after all, if there is no other."""
+    counters = [name for name, role in roles.items() if role == Role.INDEX and not has_counter_name(name)]
+    is_alone = len(counters) == 1 and not any(role in FEATURE_ROLES for role in roles.values())
+    return roles | {counters[0]: Role.NUMBER} if is_alone else roles
+
+
+def _check_columns(plan: Plan, guesses: Mapping[str, Role]) -> None:
+    if not (features := plan.having(*FEATURE_ROLES, Role.UNSEEN)):
+        raise PlanError(
+            f"No column is left to be a feature: {'; '.join(plan.describe())}. "
+            "Check `separator`, or name a column in `numeric` or `categorical`."
+        )
+    if len(features) > MOST_FEATURES:
+        raise PlanError(f"It has over {MOST_FEATURES:,} features. Choose some with `include` or `ignore`.")
+    for name in plan.having(*FEATURE_ROLES, *PART_ROLES):
+        if guesses.get(name) == Role.NESTED:
+            raise PlanError(f"{quoted(name)} holds lists or bytes, not single values. Pass it to `ignore`.")
+
+
+def _with_styles(
+    plan: Plan, sample: Table, cells: pl.DataFrame, mapping: EventMapping, needs_time: bool, separator: str
+) -> Plan:
+    measures = plan.having(Role.WEIGHT, *[Role.TIME] * needs_time)
+    names = {path: name for path in sample.names if (name := plan.spellings.get(path, path)) in measures}
+    cells = pl.concat(
+        [cells.filter(~pl.col("column").is_in(list(names.values()))), text_cells(sample, names, plan.missing)]
+    )
+    usual, others = find_styles(cells, [*plan.having(Role.NUMBER), *measures], separator, mapping.decimal)
+    times = cells.filter(pl.col("column").is_in(plan.having(Role.TIME)))
+    time_style = TimeStyle.find(times, mapping.time_format) if needs_time else None
+    return replace(plan, number_style=usual, number_styles=others, time_style=time_style)

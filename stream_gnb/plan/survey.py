@@ -1,0 +1,108 @@
+"""Which fields of a sample could be features, and the role that each looks to have."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+import numpy as np
+import polars as pl
+from msgspec.structs import replace
+
+from stream_gnb.formats.connect import looks_like_decimal
+from stream_gnb.formats.kinds import Kind
+from stream_gnb.formats.table import Declared, Table
+from stream_gnb.model import MOST_FEATURES
+from stream_gnb.plan.errors import PlanError
+from stream_gnb.plan.fields import is_past_limit
+from stream_gnb.plan.guess import guess_roles
+from stream_gnb.plan.names import is_within
+from stream_gnb.plan.plan import Plan
+from stream_gnb.plan.roles import Role
+from stream_gnb.plan.sample import late_labels, some_records, text_cells
+from stream_gnb.plan.shapes import flat_and_empty, misread
+
+_DECLARED_ROLES = {Declared.CATEGORY: Role.CATEGORY, Declared.TIME: Role.DATE}
+_ITEM = re.compile(r"(?P<list>.+?)(\.[0-9]+)+(?P<field>\..+)?")
+
+
+def guess_fields(
+    sample: Table, outline: Plan, ignore: Sequence[str], fixed: bool
+) -> tuple[dict[str, Role], pl.DataFrame]:
+    """The roles by name, and the cells that they were guessed from. `outline` has only the parts' roles."""
+    root = f"{outline.features or 'features'}."
+
+    def name_of(path: str) -> str:
+        return outline.spellings.get(name := path.removeprefix(root), name)
+
+    sample = _without_misread(sample, outline, ignore)
+    late = late_labels(sample, *map(outline.column, (Role.LABEL, Role.ID, Role.LABEL_ID)))
+    flat, _ = flat_and_empty(sample, outline.features)
+    frames, paths = [text_cells(sample, {}, ())], set[str]()
+    for chosen, prefix in ((~late & ~flat, root), (~late & flat, "")):
+        if chosen.any() or fixed:
+            events = some_records(sample, chosen)
+            shown = chosen.any() or not len(sample)  # A header alone shows the columns too.
+            names = {path: name_of(path) for path in events.names if shown and path.startswith(prefix)}
+            frames.append(text_cells(events, names, outline.missing))
+            paths.update(names)
+    cells = pl.concat(frames)
+    names = {path: name_of(path) for path in sample.names if path in paths}
+    roles = guess_roles(cells, dict.fromkeys(names.values()))
+    roles |= dict(_by_type(sample, names, cells))
+    roles = _without_text_lists(
+        roles, {name_of(path) for path, kind in sample.declared.items() if kind == Declared.LIST}
+    )
+    if fixed:
+        return roles, cells
+    # What lies inside a label or an id is no feature, nor is what only a late label brings.
+    parts = [name_of(path) for path in outline.roles]
+    roles = {name: Role.IGNORED if is_within(name, parts) else role for name, role in roles.items()}
+    if (late & flat).any():
+        labels = some_records(sample, late & flat & (sample.kinds == Kind.EVENT))
+        only_there = [
+            path for path in labels.names if path not in sample.columns and name_of(path) not in roles
+        ]
+        roles |= dict.fromkeys(map(name_of, only_there), Role.LABELS_ONLY)
+    usable = (item for item in roles.items() if not is_past_limit(item[0]))
+    return dict(islice(usable, MOST_FEATURES)), cells
+
+
+def _without_misread(sample: Table, outline: Plan, ignore: Sequence[str]) -> Table:
+    ignored = {name.removeprefix(f"{outline.features or 'features'}."): Role.IGNORED for name in ignore}
+    faults = misread(sample, replace(outline, roles=ignored | outline.roles), outline.having(Role.LABEL))
+    if len(faults) * 2 > len(sample):
+        raise PlanError(faults[first := min(faults)].reason, int(sample.positions[first]))
+    return some_records(sample, ~np.isin(np.arange(len(sample)), list(faults)))
+
+
+def _by_type(sample: Table, names: dict[str, str], cells: pl.DataFrame) -> Iterator[tuple[str, Role]]:
+    """The roles that the values' types settle."""
+    if (sample.kinds == Kind.INSERT).any():
+        # Connect's decimals look like words. As numbers they are rejected, with the setting that mends them.
+        padded = cells.filter(pl.col("text").str.ends_with("=")).select("column", "text")
+        yield from ((name, Role.NUMBER) for name, text in padded.iter_rows() if looks_like_decimal(text))
+    fields = zip(sample.cells.fields.tolist(), sample.cells.values, strict=True)
+    opaque = {sample.cells.names[field] for field, value in fields if type(value) is bytes}
+    for path, name in names.items():
+        dtype = getattr(sample.columns.get(path), "dtype", pl.Null)
+        if path in opaque or dtype.is_nested() or dtype == pl.Binary:
+            yield name, Role.NESTED
+        elif (declared := sample.declared.get(path)) in _DECLARED_ROLES:
+            yield name, _DECLARED_ROLES[declared]
+
+
+def _without_text_lists(roles: dict[str, Role], lists: set[str]) -> dict[str, Role]:
+    """A list of anything but numbers is one field, and is not used."""
+    items = {
+        name: item for name in roles if lists and (item := _ITEM.fullmatch(name)) and item["list"] in lists
+    }
+    numeric = (Role.NUMBER, Role.UNSEEN, Role.INDEX)
+    unused = {item["list"] for name, item in items.items() if item["field"] or roles[name] not in numeric}
+    found = {}
+    for name, role in roles.items():
+        owner = items[name]["list"] if name in items else name
+        if owner in unused:
+            found[owner] = Role.NESTED
+        else:
+            found[name] = Role.NUMBER if name in items and role == Role.INDEX else role
+    return found
