@@ -25,7 +25,8 @@ def require_kafka() -> None:
 class SharedServers:
     """Lives in pytest's main process, and starts each server when a test first asks for it."""
 
-    def __init__(self) -> None:
+    def __init__(self, kafka_version: str) -> None:
+        self._kafka_version = kafka_version
         self._listener = Listener()
         self._running = ExitStack()
         self.contact = self._listener.address
@@ -48,7 +49,7 @@ class SharedServers:
     def _start(self, name: str) -> str:
         if name == "registry":
             return self._running.enter_context(LocalRegistry()).url
-        return self._running.enter_context(LocalBroker()).bootstrap_servers
+        return self._running.enter_context(LocalBroker(version=self._kafka_version)).bootstrap_servers
 
 
 def shared_address(contact: str, name: str) -> str:

@@ -1,16 +1,22 @@
 import os
 import uuid
 from contextlib import ExitStack
+from functools import partial
 from itertools import count
 
 import pytest
 
 from stream_gnb.kafka.settings import KafkaSettings
 from stream_gnb.local.broker import LocalBroker
+from stream_gnb.local.jvm import KAFKA_VERSION
 from tests.brokers import SharedServers, require_kafka, shared_address
 from tests.processes import Command
 
 BROKER_CONTACT = pytest.StashKey[str]()
+
+
+def pytest_addoption(parser):
+    parser.addoption("--kafka-version", default=KAFKA_VERSION, help="The Apache Kafka to test on.")
 
 
 def pytest_configure(config):
@@ -20,7 +26,7 @@ def pytest_configure(config):
     if hasattr(config, "workerinput"):
         config.stash[BROKER_CONTACT] = config.workerinput["broker_contact"]
     else:
-        shared = SharedServers()
+        shared = SharedServers(config.option.kafka_version)
         config.add_cleanup(shared.close)
         config.stash[BROKER_CONTACT] = shared.contact
 
@@ -67,10 +73,11 @@ def kafka_settings(bootstrap_servers):
 
 
 @pytest.fixture
-def start_broker(kafka_installed):
+def start_broker(kafka_installed, pytestconfig):
     """Start a broker for this test alone, with the arguments of LocalBroker."""
+    broker = partial(LocalBroker, version=pytestconfig.option.kafka_version)
     with ExitStack() as running:
-        yield lambda *args, **kwargs: running.enter_context(LocalBroker(*args, **kwargs))
+        yield lambda *args, **kwargs: running.enter_context(broker(*args, **kwargs))
 
 
 @pytest.fixture
