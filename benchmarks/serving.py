@@ -1,4 +1,4 @@
-"""`serve` on a real broker, beside River loops and a loop that only copies records.
+"""`serve` on a real broker, beside River loops, Quix Streams and a loop that only copies records.
 
     python -m benchmarks.serving [--quick] [--client CLIENT] [ROW...]
 
@@ -7,15 +7,18 @@ The broker, the loop and the observer share this machine's cores.
 
 import argparse
 from collections.abc import Iterator, Sequence
-from functools import cache
+from contextlib import ExitStack
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from benchmarks.results import Result
+from benchmarks.serving_formats import FORMATS, framed_events
 from benchmarks.serving_rig import Input, Loop, Rig, events
 from stream_gnb import StreamingGNB
 from stream_gnb.kafka import LocalBroker, pacing
+from stream_gnb.local.registry import LocalRegistry
 
 CLIENTS = ("kafka-python", "confluent")
 SHAPES = ((10, 2), (12, 3))
@@ -28,7 +31,7 @@ PATHS = {
     "late": ("late labels", ("--label-wait-seconds", "3600"), 2),
     "bad": ("one bad record in a hundred", (), 1),
 }
-ROWS = ("river", "copy", "latency", "workers", *PATHS, "sharing")
+ROWS = ("river", "quix", "plain", "copy", "latency", "workers", *PATHS, "formats", "sharing")
 
 
 class Trial(NamedTuple):
@@ -41,7 +44,8 @@ class Trial(NamedTuple):
 class Bench:
     """Each topic is filled once, and each trial timed once a round, however many rows use it."""
 
-    def __init__(self, servers: str, clients: Sequence[str], quick: bool) -> None:
+    def __init__(self, servers: str, clients: Sequence[str], quick: bool, running: ExitStack) -> None:
+        self._running = running
         self.shapes = SHAPES[:1] if quick else SHAPES
         self.rig = Rig(servers, SECONDS)
         self._rounds = 1 if quick else 2
@@ -49,6 +53,10 @@ class Bench:
         self._input = cache(self._fill)
         self._rate = cache(self._time)
         self._time(Trial(Loop("copy", clients[-1])), 0)  # So that whoever goes first meets a warm JVM.
+
+    @cached_property
+    def registry_url(self) -> str:
+        return self._running.enter_context(LocalRegistry()).url
 
     def rates(self, *trials: Trial) -> list[float]:
         """Records a second. The trials take turns, and each one's best round counts."""
@@ -62,10 +70,13 @@ class Bench:
 
     def _fill(self, shape: tuple[int, int], layout: str, partitions: int) -> Input:
         records = self._records if layout == "plain" else self._records // 2
-        return self.rig.fill(events(*shape, layout), records, partitions)
+        source = (
+            framed_events(*shape, layout, self.registry_url) if layout in FORMATS else events(*shape, layout)
+        )
+        return self.rig.fill(source, records, partitions)
 
 
-def throughput(bench: Bench, client: str, peer: Loop, peer_name: str, target: float) -> Result:
+def throughput(bench: Bench, client: str, peer: Loop, peer_name: str, target: float | None) -> Result:
     ratios, notes = {}, []
     for shape in bench.shapes:
         ours, theirs = bench.rates(Trial(Loop("serve", client), shape), Trial(peer, shape))
@@ -75,9 +86,28 @@ def throughput(bench: Bench, client: str, peer: Loop, peer_name: str, target: fl
 
 
 def against_river(bench: Bench, client: str) -> Iterator[Result]:
-    targets = {"kafka-python": {"kafka-python": 3, "confluent": 2}, "confluent": {"confluent": 8}}
+    targets = {"kafka-python": {"kafka-python": 7, "confluent": 2}, "confluent": {"confluent": 8}}
     for peer, target in targets[client].items():
         yield throughput(bench, client, Loop("river", peer), f"{peer} + json + River, at least once", target)
+
+
+def against_quix_streams(bench: Bench, client: str) -> Iterator[Result]:
+    name, target = "Quix Streams + River's Hoeffding tree, exactly once", 5 if client == "confluent" else None
+    yield throughput(bench, client, Loop("quix", "confluent"), name, target)
+
+
+def against_the_plain_model(bench: Bench, client: str) -> Iterator[Result]:
+    yield throughput(
+        bench, client, Loop("serve", client, ("--no-calibrated",)), "serve --no-calibrated", None
+    )
+
+
+def against_json(bench: Bench, client: str) -> Iterator[Result]:
+    framed = Loop("serve", client, ("--schema-registry-url", bench.registry_url))
+    for layout, name in FORMATS.items():
+        on_json, ours = bench.rates(Trial(Loop("serve", client)), Trial(framed, layout=layout))
+        note = f"{ours:,.0f} against {on_json:,.0f} events/s"
+        yield Result(f"serve on {client}, {name}", "JSON", {_name(SHAPES[0]): ours / on_json}, 0.7, note)
 
 
 def against_copying(bench: Bench, client: str) -> Iterator[Result]:
@@ -137,10 +167,18 @@ def sharing(partitions=100, workers=50, events_per_partition=1000, prediction_by
 
 
 def measure(quick: bool, rows: Sequence[str] = ROWS, clients: Sequence[str] = CLIENTS) -> Iterator[Result]:
-    timed = {"river": against_river, "copy": against_copying, "latency": latency, "workers": two_workers}
+    timed = {
+        "river": against_river,
+        "quix": against_quix_streams,
+        "plain": against_the_plain_model,
+        "copy": against_copying,
+        "latency": latency,
+        "workers": two_workers,
+        "formats": against_json,
+    }
     if on_broker := [row for row in rows if row != "sharing"]:
-        with LocalBroker() as broker:
-            bench = Bench(broker.bootstrap_servers, clients, quick)
+        with LocalBroker() as broker, ExitStack() as running:
+            bench = Bench(broker.bootstrap_servers, clients, quick, running)
             for row in on_broker:
                 for client in clients:
                     yield from slow_path(bench, client, row) if row in PATHS else timed[row](bench, client)

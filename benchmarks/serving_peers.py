@@ -1,29 +1,57 @@
 """The loops that `serve` is measured against, each tuned as a competent user would tune it.
 
-python -m benchmarks.serving_peers river|copy CLIENT SERVERS INPUT OUTPUT GROUP
+python -m benchmarks.serving_peers river|copy|quix CLIENT SERVERS INPUT OUTPUT GROUP
 """
 
 import gc
 import json
 import sys
+import tempfile
+from functools import partial
 
 RIVER_BATCH = 2_000
 COPY_BATCH = 10_000  # as many as `serve` takes
+
+
+def predict_then_learn(model, event):
+    probabilities = model.predict_proba_one(event["features"])
+    model.learn_one(event["features"], event["label"])
+    best = max(probabilities, key=probabilities.get, default=None)
+    return {"id": event["id"], "prediction": best, "probabilities": probabilities}
 
 
 def river_predictor():
     from river.naive_bayes import GaussianNB
 
     model = GaussianNB()
+    return lambda value: json.dumps(predict_then_learn(model, json.loads(value))).encode()
 
-    def predict_then_learn(value):
-        event = json.loads(value)
-        probabilities = model.predict_proba_one(event["features"])
-        model.learn_one(event["features"], event["label"])
-        best = max(probabilities, key=probabilities.get, default=None)
-        return json.dumps({"id": event["id"], "prediction": best, "probabilities": probabilities}).encode()
 
-    return predict_then_learn
+def on_quix_streams(servers, source, sink, group):
+    """Exactly once, with River's Hoeffding tree. The tree is only in memory, so it costs nothing to commit.
+
+    Given a broker's address, Quix Streams does not call its cloud.
+    """
+    from quixstreams import Application
+    from river.tree import HoeffdingTreeClassifier
+
+    model = HoeffdingTreeClassifier()
+    with tempfile.TemporaryDirectory() as folder:
+        app = Application(
+            broker_address=servers,
+            consumer_group=group,
+            auto_offset_reset="earliest",
+            processing_guarantee="exactly-once",
+            commit_interval=0.4,  # Its default of 5 s is longer than a trial.
+            consumer_extra_config={"fetch.wait.max.ms": 100, "fetch.queue.backoff.ms": 10},
+            producer_extra_config={"linger.ms": 100, "retry.backoff.ms": 5},
+            state_dir=folder,
+        )
+        stream = app.dataframe(app.topic(source)).apply(partial(predict_then_learn, model))
+        stream.to_topic(app.topic(sink))
+        gc.freeze()
+        gc.set_threshold(50_000, 2, 2)  # As `serve` does.
+        app.run()
 
 
 def on_kafka_python(transform, servers, source, sink, group):
@@ -118,5 +146,8 @@ def on_confluent(transform, servers, source, sink, group):
 
 if __name__ == "__main__":
     loop, client, *addresses = sys.argv[1:]
-    run = {"kafka-python": on_kafka_python, "confluent": on_confluent}[client]
-    run(river_predictor() if loop == "river" else None, *addresses)
+    if loop == "quix":
+        on_quix_streams(*addresses)
+    else:
+        run = {"kafka-python": on_kafka_python, "confluent": on_confluent}[client]
+        run(river_predictor() if loop == "river" else None, *addresses)

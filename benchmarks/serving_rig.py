@@ -6,9 +6,13 @@ import sys
 import tempfile
 import threading
 import time
+import venv
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import cache
+from importlib.metadata import version
 from itertools import count, cycle, islice
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -20,16 +24,19 @@ from confluent_kafka import (
     TopicPartition,
 )
 from confluent_kafka.admin import AdminClient, NewTopic
+from platformdirs import user_cache_path
 
 WARM_UP_SECONDS = 1.0
 LABEL_DELAY = 1_000  # events
+DISTINCT_EVENTS = 9_973
+QUIX_STREAMS = "quixstreams==3.28.1"
 _DEADLINE_SECONDS = 90
 
 Record = tuple[bytes, bytes]
 
 
 class Loop(NamedTuple):
-    name: str  # "serve", or a peer: "river" or "copy"
+    name: str  # "serve", or a peer: "river", "copy" or "quix"
     client: str
     flags: tuple[str, ...] = ()
     workers: int = 1
@@ -44,7 +51,7 @@ class Input(NamedTuple):
 def events(features: int, classes: int, layout: str = "plain") -> Iterator[Record]:
     """Labelled events without end. The other layouts are "nested", "late" and "bad" (one in a hundred)."""
     random = np.random.default_rng(0)
-    labels = random.integers(classes, size=9_973)
+    labels = random.integers(classes, size=DISTINCT_EVENTS)
     table = random.normal(size=(classes, features))[labels] + random.normal(size=(len(labels), features))
     rows = [{f"f{column}": value for column, value in enumerate(row)} for row in table.round(4).tolist()]
     if layout == "nested":
@@ -68,6 +75,19 @@ def events(features: int, classes: int, layout: str = "plain") -> Iterator[Recor
             yield key, b'{"id": "%s", "features": {"f0": "12 EUR"}, "label": "c0"}' % key
         else:
             yield key, b'{"id": "%s", "features": %s, "label": "c%d"}' % (key, row, label)
+
+
+@cache
+def _quix_python() -> Path:
+    """Quix Streams pins an older confluent-kafka than we need, so it gets an environment of its own."""
+    folder = user_cache_path("stream-gnb") / "quix-streams"
+    if not folder.exists():
+        venv.create(folder, with_pip=True)
+    python = folder / "bin" / "python"
+    subprocess.run(
+        [python, "-m", "pip", "install", "-q", QUIX_STREAMS, f"river=={version('river')}"], check=True
+    )
+    return python
 
 
 class Rig:
@@ -157,10 +177,11 @@ class Rig:
             command += ["--workers", str(loop.workers), *loop.flags]
         else:
             command = ["benchmarks.serving_peers", loop.name, loop.client, servers, source.topic, sink, group]
+        python = _quix_python() if loop.name == "quix" else sys.executable
         deadline = time.monotonic() + _DEADLINE_SECONDS
         with (
             tempfile.TemporaryFile() as log,
-            subprocess.Popen([sys.executable, "-m", *command], stderr=log) as process,
+            subprocess.Popen([python, "-m", *command], stderr=log) as process,
         ):
 
             def check() -> None:
