@@ -4,15 +4,16 @@ import json
 import logging
 import signal
 import time
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from stream_gnb.errors import StreamGNBError
 from stream_gnb.evaluation.race import Advance, Finish, Samples
-from stream_gnb.events import Counts, Processor, Records, Reject
+from stream_gnb.events import Processor, Records
 from stream_gnb.kafka import KafkaSettings, Worker, publish, read_topic
 from stream_gnb.local.broker import LocalBroker
 from stream_gnb.model import StreamingGNB
 from stream_gnb.service.metrics import Monitor
+from stream_gnb.stream.outcome import Outcome
 
 log = logging.getLogger(__name__)
 
@@ -23,10 +24,10 @@ class _Watcher(Monitor):
         self._on_commit = on_commit
         self.last_commit = time.perf_counter()
 
-    def committed(self, counts: Counts, rejects: Iterable[Reject], seconds: float) -> None:
-        super().committed(counts, rejects, seconds)
+    def committed(self, outcomes: Sequence[Outcome], seconds: float) -> None:
+        super().committed(outcomes, seconds)
         self.last_commit = time.perf_counter()
-        self._on_commit(counts.predicted)
+        self._on_commit(sum(outcome.counts.predicted for outcome in outcomes))
 
 
 def race_on_kafka(samples: Samples, advance: Advance) -> Finish:

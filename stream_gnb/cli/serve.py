@@ -6,27 +6,35 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from stream_gnb.cli.flags import as_flags
 from stream_gnb.cli.options import (
     categorical_option,
     config_option,
     connection_options,
     group_options,
+    keep_option,
+    late_label_options,
     mapping_options,
     model_options,
+    registry_option,
+    threshold_option,
 )
 from stream_gnb.errors import InvalidSetting, StreamGNBError
 from stream_gnb.service.stopping import StopRequest
 
 if TYPE_CHECKING:
     from stream_gnb.cli.settings import Settings
-    from stream_gnb.service.supervisor import MakeWorker
+    from stream_gnb.kafka import Worker
 
 log = logging.getLogger(__name__)
+
+_SHOWN_PREDICTIONS = 10
 
 
 @click.command("serve")
 @config_option
 @connection_options
+@registry_option
 @group_options
 @click.option(
     "--dead-letter-topic", metavar="TOPIC", help="Where bad records go. [default: GROUP-dead-letters]"
@@ -40,6 +48,12 @@ log = logging.getLogger(__name__)
     metavar="S",
     help="Exit 0 once the input is read to its end and S seconds pass with no record.",
 )
+@click.option("--dry-run", is_flag=True, help="Show the plan and a few predictions. Join and write nothing.")
+@click.option(
+    "--start-from",
+    metavar="earliest|latest|TIME",
+    help="Where a new group begins, in both topics. TIME is as 2026-03-01T09:00:00Z. [default: earliest]",
+)
 @click.option("--warm-start", metavar="MODEL", help="Start a new group from this model file.")
 @click.option(
     "--resume-from",
@@ -48,18 +62,20 @@ log = logging.getLogger(__name__)
 )
 @mapping_options
 @click.option("--id-from-key/--no-id-from-key", default=None, help="Take the id from the record's key.")
-@click.option(
-    "--label-wait-seconds", type=float, metavar="S", help="Keep an event this long for a late label."
-)
-@click.option("--label-default", metavar="CLASS", help="Learn this class when no label comes in time.")
+@late_label_options
 @click.option("--label-topic", metavar="TOPIC", help="A separate topic of late labels.")
 @model_options
 @categorical_option
+@threshold_option
+@keep_option
+@click.option(
+    "--keep-header", multiple=True, metavar="NAME", help="Copy this header to the prediction. Repeatable."
+)
 @click.option("--metrics-port", type=int, metavar="PORT", help="Serve /metrics and /health on this port.")
 @click.option("--metrics-host", metavar="HOST", help="The address to serve them on. [default: 127.0.0.1]")
 @click.option("--log-format", type=click.Choice(["plain", "json"]), help="[default: plain]")
 @click.option("--log-level", type=click.Choice(["debug", "info", "warning", "error"]), help="[default: info]")
-def command(**options: Any) -> None:
+def command(dry_run: bool, **options: Any) -> None:
     """Predict each event of a Kafka topic, and learn each label exactly once.
 
     The model is kept in Kafka, so a restart goes on where it stopped. Run the same command on several
@@ -77,9 +93,15 @@ def command(**options: Any) -> None:
         from stream_gnb.service.supervisor import run_workers
 
         settings = load_settings(options)
-        with logging_to_stderr(settings.monitoring):
+        with logging_to_stderr(settings.monitoring, reword=as_flags):
             try:
-                run_workers(_worker_maker(settings), settings.serve.workers, settings.monitoring, stop)
+                make_worker = _worker_maker(settings)
+                if dry_run:
+                    _show_dry_run(make_worker())
+                else:
+                    run_workers(
+                        make_worker, settings.serve.workers, settings.monitoring, stop, reword=as_flags
+                    )
             except StreamGNBError as error:
                 if settings.monitoring.log_format == "plain":
                     raise
@@ -87,7 +109,24 @@ def command(**options: Any) -> None:
                 raise SystemExit(1) from None
 
 
-def _worker_maker(settings: "Settings") -> "MakeWorker":
+def _show_dry_run(worker: "Worker") -> None:
+    from stream_gnb.kafka.dry_run import dry_run
+
+    trial = dry_run(worker.settings)
+    for line in trial.plan.describe():
+        click.echo(as_flags(line), err=True)
+    for prediction in trial.predictions[:_SHOWN_PREDICTIONS]:
+        click.echo(prediction)
+    figures = (
+        f"{len(trial.predictions):,} predicted, {trial.learned:,} learned, {len(trial.rejects):,} rejected"
+    )
+    click.echo(f"Of a sample: {figures}. Nothing was written.", err=True)
+    if trial.rejects:
+        first = trial.rejects[0]
+        click.echo(f"The first reject, at offset {first.position}: {as_flags(first.reason)}", err=True)
+
+
+def _worker_maker(settings: "Settings") -> "partial[Worker]":
     from stream_gnb.kafka import Worker
     from stream_gnb.model import StreamingGNB
 
@@ -105,4 +144,7 @@ def _worker_maker(settings: "Settings") -> "MakeWorker":
         late_labels=settings.labels,
         warm_start=StreamingGNB.load(settings.serve.warm_start) if settings.serve.warm_start else None,
         reasons=settings.model.reasons,
+        threshold=settings.model.parsed_threshold(),
+        registry=settings.registry,
+        reword=as_flags,
     )

@@ -17,11 +17,12 @@ from typing import Annotated, Any, NamedTuple
 import msgspec
 
 from stream_gnb.errors import InvalidSetting, quoted
-from stream_gnb.events import EventMapping, LateLabels, label_of
 from stream_gnb.formats.registry_settings import RegistrySettings
 from stream_gnb.kafka.settings import KafkaSettings
 from stream_gnb.model import StreamingGNB, Threshold
+from stream_gnb.plan import EventMapping, label_of
 from stream_gnb.service.settings import MonitoringSettings
+from stream_gnb.stream import LateLabels
 
 _PREFIX = "STREAM_GNB_"
 # Kubernetes sets such variables for any service whose name starts with stream-gnb.

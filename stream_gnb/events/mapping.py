@@ -4,32 +4,9 @@ import math
 
 import msgspec
 
-from stream_gnb.errors import InvalidSetting, quoted
-
-MISSING_WORDS = ("", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL", "None")
-
-
-class EventMapping(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """Dotted paths from the top of the record.
-
-    Without `features`, the features are the record's "features" object if it has one, else the whole
-    record. `include` and `ignore` may start either at the top or inside the features.
-    """
-
-    id: str = "id"
-    id_from_key: bool = False
-    label: str = "label"
-    weight: str | None = None
-    time: str | None = None
-    features: str | None = None
-    include: tuple[str, ...] = ()
-    ignore: tuple[str, ...] = ()
-    missing: tuple[str, ...] = MISSING_WORDS
-
-    def __post_init__(self) -> None:
-        for name in ("include", "ignore", "missing"):
-            if isinstance(value := getattr(self, name), str):
-                raise InvalidSetting(f"{name} is {quoted(value)}. Give a list, such as [{quoted(value)}].")
+from stream_gnb.errors import InvalidSetting
+from stream_gnb.plan import MISSING_WORDS as MISSING_WORDS
+from stream_gnb.plan import EventMapping as EventMapping
 
 
 class LateLabels(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):

@@ -1,29 +1,23 @@
 """From an assignment to tasks that go on exactly where the last commit ended."""
 
-import logging
 from functools import partial
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from stream_gnb.kafka.clients.port import Admin, Assignment, Consumer, Partition, Topic
-from stream_gnb.kafka.errors import Refusal
-from stream_gnb.kafka.inbox import Side
+from stream_gnb.kafka.decoder import Decoder
+from stream_gnb.kafka.inbox import Inbox, TopicReader
+from stream_gnb.kafka.manifests import Manifests, TryAgain
 from stream_gnb.kafka.merged_model import MergedModel
 from stream_gnb.kafka.resume import Extent, resume, settle
-from stream_gnb.kafka.state.encoding import corrupt
-from stream_gnb.kafka.state.entries import MANIFEST, Manifest, Progress, Snapshot
+from stream_gnb.kafka.state.entries import Progress, Snapshot
 from stream_gnb.kafka.state.store import Store
 from stream_gnb.kafka.task import Task, TaskContext
-from stream_gnb.kafka.topics import input_topics, start_offsets
+from stream_gnb.kafka.topics import input_topics
 from stream_gnb.kafka.waiting import Waiter
 from stream_gnb.kafka.worker_settings import WorkerSettings
-
-log = logging.getLogger(__name__)
-
-
-class TryAgain(Exception):
-    """The group is rebalancing, or another worker has yet to write the manifest."""
+from stream_gnb.stream.clock import Clock
 
 
 class Restorer(NamedTuple):
@@ -32,9 +26,11 @@ class Restorer(NamedTuple):
     admin: Admin
     consumer: Consumer
     store: Store
+    manifests: Manifests
+    decoder: Decoder
     waiter: Waiter
 
-    def restore(self, assignment: Assignment) -> tuple[TaskContext, list[Task]]:
+    def restore(self, assignment: Assignment, now: float) -> tuple[TaskContext, list[Task]]:
         owned = sorted({partition.number for partition in assignment.partitions})
         stay_in_group = partial(self._stay_in_group, assignment)
 
@@ -44,15 +40,17 @@ class Restorer(NamedTuple):
 
         # 2. Only then read the state, up to all that is written by now.
         self.store.load(owned, meanwhile=stay_in_group)
-        manifest = self._manifest(may_write=0 in owned)
+        manifest = self.manifests.choose(may_write=0 in owned, meanwhile=stay_in_group)
         snapshots = self.store.snapshots()
         self._check_joins([snapshot.progress for snapshot in snapshots.values()])
 
         # 3. Rebuild each partition from its snapshot, and read on from the snapshot's offsets.
-        context = TaskContext(self.settings, self.topics, manifest, MergedModel(manifest, snapshots, owned))
+        model = MergedModel(manifest, snapshots, owned)
+        plan = self.settings.plan_under(manifest, model.base)
+        context = TaskContext(self.settings, self.topics, manifest, plan, model, self.decoder)
         tasks = []
         for number in owned:
-            tasks.append(self._task(context, number, snapshots.get(number), extents))
+            tasks.append(self._task(context, number, snapshots.get(number), extents, now))
             stay_in_group()
         self.consumer.read_from({p: offset for task in tasks for p, offset in task.offsets.items()})
         return context, tasks
@@ -71,53 +69,6 @@ class Restorer(NamedTuple):
         first = retry("the input's offsets", lambda: self.admin.offsets(partitions, "first"))
         end = retry("the input's offsets", lambda: self.admin.offsets(partitions, "written"))
         return {p: Extent(p, self.topics[p.topic].id, first[p], end[p], committed.get(p)) for p in partitions}
-
-    def _manifest(self, *, may_write: bool) -> Manifest:
-        """The manifest to work under. Only the owner of partition 0 writes one, which settles any race."""
-        settings, store = self.settings, self.store
-        found = store.manifest()
-        objection = None
-        if found:
-            settings.check_group(found)
-            objection = settings.objection(found)
-        if found is None or objection or found.fingerprint != settings.fingerprint:
-            if not self._has_accepted():
-                store.load_all_snapshots()
-            if store.manifest() is not found:
-                raise TryAgain  # It was written just now.
-            if not self._has_accepted():
-                # Nothing was learned, so any setting may change, and rejected records get another chance.
-                if not may_write:
-                    raise TryAgain
-                found, objection = self._new_manifest(found), None
-        if found is None:
-            raise corrupt(MANIFEST, "is missing")
-        if objection:
-            raise Refusal(objection)
-        return settings.with_topic_names(found) if may_write else found
-
-    def _has_accepted(self) -> bool:
-        return any(snapshot.progress.counts.accepted for snapshot in self.store.snapshots().values())
-
-    def _new_manifest(self, replaced: Manifest | None) -> Manifest:
-        kafka = self.settings.kafka
-        base, fingerprint = self.settings.base(replaced).to_bytes(), self.settings.fingerprint
-        if replaced:
-            log.info("The settings changed before any record was accepted, so the group starts over.")
-            return replace(replaced, base=base, fingerprint=fingerprint, epoch=replaced.epoch + 1)
-        numbers = range(self.topics[kafka.input_topic].partitions)
-        partitions = [Partition(topic, number) for topic in input_topics(kafka) for number in numbers]
-        offsets = start_offsets(self.admin, kafka, partitions, self.waiter)
-        return Manifest(
-            group=kafka.group_id,
-            state_partitions=self.store.partitions,
-            base=base,
-            fingerprint=fingerprint,
-            starts={
-                self.topics[topic].id: [offsets[Partition(topic, number)] for number in numbers]
-                for topic in input_topics(kafka)
-            },
-        )
 
     def _check_joins(self, saved: list[Progress]) -> None:
         kafka = self.settings.kafka
@@ -138,19 +89,36 @@ class Restorer(NamedTuple):
             )
 
     def _task(
-        self, context: TaskContext, number: int, snapshot: Snapshot | None, extents: dict[Partition, Extent]
+        self,
+        context: TaskContext,
+        number: int,
+        snapshot: Snapshot | None,
+        extents: dict[Partition, Extent],
+        now: float,
     ) -> Task:
         kafka, manifest = self.settings.kafka, context.manifest
         saved = snapshot.progress if snapshot else None
         starts_over = saved is not None and saved.epoch != manifest.epoch and not saved.counts.accepted
         cursors = (saved.events, saved.labels) if saved else (None, None)
-        sides = []
-        for topic, cursor in zip(input_topics(kafka), cursors, strict=False):
+        clocks = _clocks(saved, now) if saved and not starts_over else (None, None)
+        readers = []
+        for topic, cursor, clock in zip(input_topics(kafka), cursors, clocks, strict=False):
             extent = extents[Partition(topic, number)]
             cursor = resume(cursor, manifest.start(extent.topic_id, number), extent, kafka.resume_from)
             if starts_over:
                 cursor = replace(cursor, next=max(cursor.first, extent.first))
-            sides.append(Side(extent.partition, cursor, extent.end))
-        if saved is None or starts_over:
-            saved = Progress(sequence=saved.sequence if saved else 0, events=sides[0].cursor)
-        return Task(context, sides, saved, self.store.take_chunks(number))
+            readers.append(TopicReader(extent.partition, cursor, extent.end, clock, self.decoder.headers))
+        if snapshot is None or starts_over:
+            progress = Progress(sequence=saved.sequence if saved else 0, events=readers[0].cursor)
+            snapshot = Snapshot(progress=progress, resets=manifest.resets, shard=None)
+        labels = readers[1] if kafka.label_topic else None
+        inbox = Inbox(
+            readers[0], labels, context.model.base.half_life, self.settings.late_labels.wait_seconds
+        )
+        return Task(context, inbox, snapshot, self.store.take_chunks(number))
+
+
+def _clocks(saved: Progress, now: float) -> tuple[Clock | None, Clock | None]:
+    if saved.event_clock is None and saved.join:  # Format 1 kept only the join's time.
+        return Clock.at(saved.join.clock, now), None
+    return saved.event_clock, saved.label_clock

@@ -16,15 +16,17 @@ from typing import Protocol
 from msgspec.structs import replace
 
 from stream_gnb.errors import quoted
-from stream_gnb.events import Counts, MappingCheck, Outcome, WrongMapping
 from stream_gnb.kafka import pacing
 from stream_gnb.kafka.clients import Clients
 from stream_gnb.kafka.clients.port import Assignment, Fetched, Outgoing, Partition, Producer, Topic
+from stream_gnb.kafka.decoder import Decoder
 from stream_gnb.kafka.errors import ClientError
-from stream_gnb.kafka.inbox import Side
-from stream_gnb.kafka.restore import Restorer, TryAgain
+from stream_gnb.kafka.first_records import FirstRecordsCheck
+from stream_gnb.kafka.inbox import TopicReader
+from stream_gnb.kafka.manifests import Manifests, TryAgain
+from stream_gnb.kafka.restore import Restorer
 from stream_gnb.kafka.state.store import Store
-from stream_gnb.kafka.task import Task, TaskContext
+from stream_gnb.kafka.task import NeedsPlan, Task, TaskContext
 from stream_gnb.kafka.topics import input_topics
 from stream_gnb.kafka.waiting import Stopped, Waiter
 from stream_gnb.kafka.worker_settings import WorkerSettings
@@ -36,7 +38,7 @@ _POLL_SECONDS = 0.1
 _SURVEY_SECONDS = 1.0
 
 
-class Clock(Protocol):
+class TimeSource(Protocol):
     """The `time` module, or a test's stand-in for it."""
 
     def monotonic(self) -> float: ...
@@ -46,6 +48,7 @@ class Clock(Protocol):
 
 class Session:
     _assignment: Assignment
+    _first_records: FirstRecordsCheck
     context: TaskContext
 
     def __init__(
@@ -53,22 +56,26 @@ class Session:
         settings: WorkerSettings,
         topics: dict[str, Topic],
         clients: Clients,
+        decoder: Decoder,
         waiter: Waiter,
         monitor: Monitor,
-        clock: Clock = time,
+        time_source: TimeSource = time,
     ) -> None:
         kafka = self._kafka = settings.kafka
-        self._settings, self._waiter, self._monitor, self._clock = settings, waiter, monitor, clock
-        self._admin = clients.admin
-        self._topics = topics
+        self._settings, self._topics, self._admin = settings, topics, clients.admin
+        self._waiter, self._monitor, self._time = waiter, monitor, time_source
         inputs, output = " and ".join(input_topics(kafka)), kafka.output_topic
         log.info("Group %s on %s: from %s to %s", quoted(kafka.group_id), kafka.servers, inputs, output)
-        state_topic = kafka.state_topic_name
-        self._store = Store(clients, state_topic, self._topics[state_topic].partitions, waiter)
-        self._consumer = clients.consumer(in_group=True)
+        self._store = Store(
+            clients, kafka.state_topic_name, topics[kafka.state_topic_name].partitions, waiter
+        )
+        self._consumer = clients.consumer(in_group=True, headers=decoder.headers)
         # Made last, so closed first: an open transaction is aborted before its partitions move on.
         self._producer = clients.producer(transactional=True)
-        self._restorer = Restorer(settings, self._topics, self._admin, self._consumer, self._store, waiter)
+        self._manifests = Manifests(settings, topics, clients, self._store, decoder, waiter)
+        self._restorer = Restorer(
+            settings, topics, self._admin, self._consumer, self._store, self._manifests, decoder, waiter
+        )
         self._poll_size = pacing.PollSize(kafka.max_poll_records)
         self._tasks: list[Task] = []
         self._paused: set[Partition] = set()
@@ -84,17 +91,18 @@ class Session:
         self.finish()
 
     def start(self) -> None:
+        # A compile takes seconds, for which a member would hold up its partitions.
+        self._settings.base(self._store.load_manifest()).warm_up()
         self._consumer.subscribe(input_topics(self._kafka))
         self._join()
 
     def turn(self) -> None:
-        wait = min((task.due_at for task in self._tasks), default=math.inf) - self._clock.monotonic()
+        wait = min((task.due_at for task in self._tasks), default=math.inf) - self._time.monotonic()
         fetched = self._consumer.poll(self._poll_size.records, min(max(wait, 0), _POLL_SECONDS))
-        if self._consumer.assignment is not self._assignment:
+        if self._consumer.assignment is not self._assignment or not self._follow():
             return self._join()
-        self._follow()
         self._process(fetched)
-        now = self._clock.monotonic()
+        now = self._time.monotonic()
         self._commit_all([task for task in self._tasks if task.due_at <= now])
         if now - self._surveyed_at >= _SURVEY_SECONDS:
             self._survey()
@@ -105,7 +113,7 @@ class Session:
 
     def _commit(self, tasks: Sequence[Task], manifest: Sequence[Outgoing] = ()) -> None:
         """Publish the tasks' predictions, state and offsets, all or nothing."""
-        start = self._clock.monotonic()
+        start = self._time.monotonic()
         outputs = [outgoing for task in tasks for outgoing in task.outputs]
         state = [outgoing for task in tasks for outgoing in task.take_state(start)]
         offsets = {partition: offset for task in tasks for partition, offset in task.offsets.items()}
@@ -120,9 +128,7 @@ class Session:
 
         if outcomes := [outcome for task in tasks for outcome in task.outcomes]:
             self.has_worked = True
-            counts = sum((outcome.counts for outcome in outcomes), Counts())
-            rejects = [reject for outcome in outcomes for reject in outcome.rejects]
-            self._monitor.committed(counts, rejects, self._clock.monotonic() - start)
+            self._monitor.committed(outcomes, self._time.monotonic() - start)
         for task in tasks:
             task.clear_outputs()
 
@@ -149,8 +155,10 @@ class Session:
     def _join(self) -> None:
         """Wait for an assignment, and restore it."""
         self._tasks = []  # Their waiting rows must not be in memory beside the restored ones.
+        self._monitor.ready(False)
         while not self._try_to_take_over():
             self._wait_for_old_members()
+        self._monitor.ready(True)
 
     def _try_to_take_over(self) -> bool:
         patience = max(self._kafka.outage_timeout_seconds, 3 * self._kafka.session_timeout_ms / 1000)
@@ -170,6 +178,7 @@ class Session:
     def _wait_for_old_members(self) -> None:
         """Kafka gives a partition of both topics to one member only if all members read both."""
         log.warning("Waiting for the workers that were started without `label_topic` to leave the group")
+        self._monitor.ready(True)  # Or a deploy that waits for this would never stop them.
         unpaired = self._consumer.assignment
         while self._consumer.assignment is unpaired:
             if self._waiter.stopping:
@@ -178,75 +187,52 @@ class Session:
             self._monitor.turned()
 
     def _take_over(self, assignment: Assignment) -> None:
-        start = self._clock.monotonic()
-        self.context, self._tasks = self._restorer.restore(assignment)
+        start = self._time.monotonic()
+        self.context, self._tasks = self._restorer.restore(assignment, self._time.time())
         self._assignment, self._paused, self.has_restored = assignment, set(), True
-        log.info(
-            "Restored partitions %s in %.2f s", self.context.model.owned, self._clock.monotonic() - start
-        )
-        self._has_accepted = self._totals()[0] > 0
+        manifest, model = self.context.manifest, self.context.model
+        log.info("Restored partitions %s in %.2f s", model.owned, self._time.monotonic() - start)
+        self._manifests.announce(manifest)
+        self._first_records = FirstRecordsCheck(self._store, manifest.epoch, model.owned)
         for task in self._tasks:
-            task.processor.check_names = self._settings.warm_start is not None and not self._has_accepted
+            task.processor.check_names = bool(model.base.classes) and not self._first_records.has_passed
         # This stores a new manifest or a settled conflict, and shares what the last owner had not.
-        self._commit_all(self._tasks, self._store.manifest_records(self.context.manifest))
+        self._commit_all(self._tasks, self._store.manifest_records(manifest))
         self._survey()
-        self._active_at = self._clock.monotonic()
+        self._active_at = self._time.monotonic()
 
-    def _follow(self) -> None:
-        """Take in what the other workers have learned."""
-        if self._clock.monotonic() - self._followed_at < pacing.SHARE_INTERVAL_SECONDS:
-            return
-        self._followed_at = self._clock.monotonic()
-        self._store.follow()
-        found, ours = self._store.manifest(), self.context.manifest
-        if found:
-            self._settings.check_group(found)
-            if (found.epoch, found.resets) > (ours.epoch, ours.resets):
-                raise ClientError("the group was started afresh with other settings")
-        self.context.model.follow(self._store.snapshots())
+    def _follow(self) -> bool:
+        """Take in what the other workers have learned. Returns whether the tasks can go on."""
+        now, (manifest, model) = self._time.monotonic(), (self.context.manifest, self.context.model)
+        if now - self._followed_at >= pacing.SHARE_INTERVAL_SECONDS:
+            self._followed_at = now
+            self._store.follow()
+            if self._manifests.is_outdated(manifest, now, may_write=0 in model.owned):
+                return False
+            model.follow(self._store.snapshots())
+        return True
 
     def _process(self, fetched: Sequence[Fetched]) -> None:
         tasks = {task.number: task for task in self._tasks}
         for batch in fetched:
-            tasks[batch.partition.number].add(batch)
+            if task := tasks.get(batch.partition.number):
+                task.add(batch)
         if fetched and self._kafka.label_topic:
             self._find_ends()  # A label that is already on the broker must not be overtaken by later events.
-        before = sum(task.output_bytes for task in self._tasks)
-        for task in self._tasks:
-            if (outcome := task.process()) and not self._has_accepted:
-                self._check_mapping(outcome)
+        before = sum(task.output_bytes for task in tasks.values())
+        for task in tasks.values():
+            try:
+                if outcome := task.process(self._time.time()):
+                    self._first_records.observe(outcome)
+            except NeedsPlan:
+                self._tasks.remove(task)  # It is restored again when the plan has come.
         if records := sum(len(batch.offsets) for batch in fetched):
-            self._active_at = self._clock.monotonic()
-            self._poll_size.observe(records, sum(task.output_bytes for task in self._tasks) - before)
-        if self._kafka.label_topic:
-            self._pause_sides_that_are_ahead()
+            self._active_at = self._time.monotonic()
+            self._poll_size.observe(records, sum(task.output_bytes for task in tasks.values()) - before)
+        self._pause_readers_that_are_ahead()
 
-    def _check_mapping(self, outcome: Outcome) -> None:
-        accepted, rejected = self._totals()
-        accepted, rejected = accepted - outcome.counts.accepted, rejected - len(outcome.rejects)
-        try:
-            MappingCheck(accepted, rejected).observe(outcome)
-        except WrongMapping:
-            self._store.load_all_snapshots()  # A peer's first good record may not have been shared yet.
-            if self._totals()[0] == outcome.counts.accepted:
-                raise
-        self._has_accepted = self._totals()[0] > 0
-
-    def _totals(self) -> tuple[int, int]:
-        """The records that the whole group has accepted and rejected."""
-        peers = [
-            snapshot.progress
-            for number, snapshot in self._store.snapshots().items()
-            if number not in self.context.model.owned
-        ]
-        parts: list = [
-            *self._tasks,
-            *(p for p in peers if p.counts.accepted or p.epoch == self.context.manifest.epoch),
-        ]
-        return sum(part.counts.accepted for part in parts), sum(part.rejected for part in parts)
-
-    def _pause_sides_that_are_ahead(self) -> None:
-        ahead = {side.partition for side in self._sides if len(side.offsets) >= self._poll_size.records}
+    def _pause_readers_that_are_ahead(self) -> None:
+        ahead = {reader.partition for reader in self._readers if reader.is_ahead(self._poll_size.records)}
         for partition in ahead - self._paused:
             self._consumer.pause(partition)
         for partition in self._paused - ahead:
@@ -255,29 +241,31 @@ class Session:
 
     def _survey(self) -> None:
         """Measure the lag. It is also how an idle worker notices an outage, or a change of topic."""
-        self._surveyed_at = self._clock.monotonic()
+        self._surveyed_at = self._time.monotonic()
         topics = self._waiter.retry("the broker", lambda: self._admin.describe(self._topics))
         if changed := [name for name, topic in self._topics.items() if topics.get(name) != topic]:
             raise ClientError(f'the topic "{changed[0]}" was deleted, recreated or given more partitions')
         self._find_ends()
-        lags: dict[tuple[str, int], int] = {side.partition: side.lag for side in self._sides}
-        waiting = sum(task.join.waiting for task in self._tasks if task.join is not None)
-        self._monitor.backlog(lags, waiting)
+        lags: dict[tuple[str, int], int] = {reader.partition: reader.lag for reader in self._readers}
+        self._monitor.backlog(lags, sum(task.join.waiting for task in self._tasks if task.join is not None))
+        self._monitor.watched({k: v for task in self._tasks for k, v in task.watch.warnings().items()})
         self.has_worked |= not any(lags.values()) and not any(task.changed for task in self._tasks)
 
     def _find_ends(self) -> None:
         if partitions := self._assignment.partitions:
             ends = self._waiter.retry("the broker", lambda: self._admin.offsets(partitions, "stable"))
-            for side in self._sides:
-                side.end = ends[side.partition]
+            for reader in self._readers:
+                reader.end = ends[reader.partition]
 
     def _is_idle(self) -> bool:
         timeout = self._kafka.idle_timeout_seconds
-        if timeout is None or self._clock.monotonic() - self._active_at < timeout:
+        if timeout is None or self._time.monotonic() - self._active_at < timeout:
             return False
         self._survey()
-        return not any(side.lag for side in self._sides)
+        if self.context.manifest.awaits_plan and self._manifests.has_unseen_records():
+            return False
+        return not any(reader.lag for reader in self._readers) and not any(t.is_expiring for t in self._tasks)
 
     @property
-    def _sides(self) -> list[Side]:
-        return [side for task in self._tasks for side in task.sides]
+    def _readers(self) -> list[TopicReader]:
+        return [reader for task in self._tasks for reader in task.inbox.readers]

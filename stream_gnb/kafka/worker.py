@@ -2,12 +2,13 @@
 
 import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from stream_gnb.errors import InvalidSetting
-from stream_gnb.events import Counts, EventMapping, LateLabels
+from stream_gnb.formats.registry_settings import RegistrySettings
 from stream_gnb.kafka.clients import Clients
+from stream_gnb.kafka.decoder import Decoder
 from stream_gnb.kafka.errors import BrokerUnavailable, ClientError
 from stream_gnb.kafka.session import Session
 from stream_gnb.kafka.settings import KafkaSettings
@@ -15,8 +16,10 @@ from stream_gnb.kafka.state.encoding import StateConflict
 from stream_gnb.kafka.topics import prepare_topics
 from stream_gnb.kafka.waiting import Stopped, Waiter
 from stream_gnb.kafka.worker_settings import WorkerSettings
-from stream_gnb.model import StreamingGNB
+from stream_gnb.model import StreamingGNB, Threshold
+from stream_gnb.plan import EventMapping
 from stream_gnb.service.metrics import Monitor
+from stream_gnb.stream import Counts, LateLabels
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +31,8 @@ class Worker:
 
     `model` is an untrained model, for its settings, or a dict of some of its arguments. A setting that is
     not given is taken from the group. `warm_start` is a trained model for a new group to begin with.
-    `reasons` is the number of top reasons to publish with each prediction.
+    `reasons` is the number of top reasons to publish with each prediction. `reword` is applied to the
+    reason of each dead letter.
     """
 
     def __init__(
@@ -40,6 +44,10 @@ class Worker:
         warm_start: StreamingGNB | None = None,
         reasons: int = 0,
         monitor: Monitor | None = None,
+        *,
+        threshold: Threshold | None = None,
+        registry: RegistrySettings | None = None,
+        reword: Callable[[str], str] = str,
     ) -> None:
         self.settings = WorkerSettings(
             kafka=settings,
@@ -49,9 +57,15 @@ class Worker:
             mapping=mapping or EventMapping(),
             late_labels=late_labels or LateLabels(),
             reasons=reasons,
+            threshold=threshold,
+            registry=registry,
+            reword=reword,
         )
         self._monitor = monitor or Monitor()
+        if threshold:
+            self._monitor.alert_on(threshold.label)
         self._waiter = Waiter(settings)
+        self._decoder = Decoder(self.settings, self._waiter)
 
     def run(self) -> Counts:
         """Work until `stop` or the idle time-out, and return what was committed.
@@ -66,7 +80,9 @@ class Worker:
                 with Clients(self.settings.kafka) as clients:
                     has_connected = True
                     topics = prepare_topics(clients.admin, self.settings.kafka, self._waiter)
-                    session = Session(self.settings, topics, clients, self._waiter, self._monitor)
+                    session = Session(
+                        self.settings, topics, clients, self._decoder, self._waiter, self._monitor
+                    )
                     session.run()
                 break
             except Stopped:

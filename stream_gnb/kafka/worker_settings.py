@@ -1,19 +1,26 @@
 """What a worker was asked to do, and whether that fits what its group has done so far."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
-from stream_gnb.errors import InvalidSetting, quoted
-from stream_gnb.events import EventMapping, LateLabels
+from stream_gnb.errors import InvalidSetting, listed, quoted
+from stream_gnb.formats.registry_settings import RegistrySettings
 from stream_gnb.kafka.errors import Refusal
 from stream_gnb.kafka.settings import KafkaSettings
 from stream_gnb.kafka.state.encoding import decode_model
-from stream_gnb.kafka.state.entries import MANIFEST, Manifest
-from stream_gnb.model import StreamingGNB
+from stream_gnb.kafka.state.entries import MANIFEST, Manifest, StoredThreshold
+from stream_gnb.model import Feature, StreamingGNB, Threshold
+from stream_gnb.plan import FEATURE_ROLES, EventMapping, Plan, PlanError
+from stream_gnb.stream import LateLabels, Processor
+
+_WAYS_OUT = (
+    "Leave the setting out, change the group with `stream-gnb reset`, or start a new group (`group_id`)."
+)
 
 
 @dataclass(frozen=True)
@@ -24,13 +31,16 @@ class WorkerSettings:
     mapping: EventMapping
     late_labels: LateLabels
     reasons: int
+    threshold: Threshold | None
+    registry: RegistrySettings | None
+    reword: Callable[[str], str]  # For the reasons in dead letters.
 
     def __post_init__(self) -> None:
         if self.kafka.label_topic and not self.joins_labels:
             raise InvalidSetting(
                 "`label_topic` needs `label_wait_seconds`: how long an event waits for its label."
             )
-        StreamingGNB(**self.model)
+        StreamingGNB(**self.model)  # It refuses a wrong setting, before anything connects.
         if self.warm_start and (change := self._contradiction(self.warm_start)):
             raise InvalidSetting(f"The warm start was trained with {change}. Use the same settings.")
 
@@ -40,23 +50,41 @@ class WorkerSettings:
 
     @property
     def fingerprint(self) -> str:
-        decisive = (self.mapping, self.late_labels, self.kafka.label_topic)
+        mapping, has_registry = (
+            replace(self.mapping, keep=(), keep_header=()),
+            self.registry and self.registry.url,
+        )
+        decisive = (mapping, self.late_labels, self.kafka.label_topic, bool(has_registry))
         return hashlib.sha256(msgspec.msgpack.encode(decisive, order="deterministic")).hexdigest()
 
     def base(self, replaced: Manifest | None) -> StreamingGNB:
         """The model for the group to begin with. One that it had already stays, if it fits the settings."""
         if self.warm_start:
             return self.warm_start
-        if replaced and not self._contradiction(old := decode_model(MANIFEST, replaced.base)):
-            return old
-        return StreamingGNB(**self.model)
+        if replaced is None or self._contradiction(old := decode_model(MANIFEST, replaced.base)):
+            return StreamingGNB(**self.model)
+        return old if old.classes else _with_categories(old, self.model.get("categorical"))
 
-    def with_topic_names(self, manifest: Manifest) -> Manifest:
-        return msgspec.structs.replace(
+    def plan_under(self, manifest: Manifest, base: StreamingGNB) -> Plan:
+        return (
+            manifest.plan.under(self.mapping)
+            if manifest.plan
+            else Plan.unguessed(self.mapping, base.categorical)
+        )
+
+    def processor(self, model: StreamingGNB, plan: Plan) -> Processor:
+        return Processor(model, plan, reasons=self.reasons, threshold=self.threshold)
+
+    def noted_in(self, manifest: Manifest) -> Manifest:
+        """The manifest with those of these settings that may change at any start."""
+        return replace(
             manifest,
+            plan=manifest.plan.under(self.mapping) if manifest.plan else None,
+            paths=tuple(dict.fromkeys(manifest.paths + self.mapping.paths)),
             input_topic=self.kafka.input_topic,
             label_topic=self.kafka.label_topic,
             dead_letter_topic=self.kafka.dead_letter_topic_name,
+            threshold=StoredThreshold(*self.threshold) if self.threshold else None,
         )
 
     def check_group(self, manifest: Manifest) -> None:
@@ -70,11 +98,10 @@ class WorkerSettings:
         """Why this worker cannot go on with the group's model, if it cannot."""
         base = decode_model(MANIFEST, manifest.base)
         if change := self._contradiction(base):
-            return (
-                f"This group learned with {change}. Leave the setting out, give the group another model "
-                "with `stream-gnb reset`, or start a new group (`group_id`)."
-            )
-        if self.warm_start and base.to_bytes() != self.warm_start.to_bytes():
+            return f"This group learned with {change}. {_WAYS_OUT}"
+        if manifest.plan and (change := _change_of_features(manifest.plan, self.mapping)):
+            return f"This group's plan is settled, and the settings would change {change}. {_WAYS_OUT}"
+        if self.warm_start and self.warm_start.classes and base.to_bytes() != self.warm_start.to_bytes():
             return (
                 "This group has already learned, and not from this warm start. "
                 "Leave `warm_start` out, or start a new group (`group_id`)."
@@ -85,6 +112,28 @@ class WorkerSettings:
         """The first setting that was given and that the model does not have, in words."""
         asked = StreamingGNB(**self.model).settings
         if set(asked.categorical) <= set(model.categorical):  # A plan may have found more than were given.
-            asked = msgspec.structs.replace(asked, categorical=model.categorical)
+            asked = replace(asked, categorical=model.categorical)
         changes = model.settings.differences(asked)
         return next((f"{name}={was}, not {now}" for name, was, now in changes if name in self.model), None)
+
+
+def base_under(plan: Plan, base: StreamingGNB) -> StreamingGNB:
+    """An untrained base takes its categories from the plan. A trained one has given its own to the plan."""
+    return base if base.classes else _with_categories(base, plan.categorical)
+
+
+def _change_of_features(plan: Plan, mapping: EventMapping) -> str | None:
+    """The label and the id may move, as when late labels are added. What the model sees may not."""
+    try:
+        new = plan.under(mapping)
+    except (InvalidSetting, PlanError) as error:
+        return f"it ({error})"
+    if names := set(plan.having(*FEATURE_ROLES)) ^ set(new.having(*FEATURE_ROLES)):
+        return f"the role of {listed(sorted(names))}"
+    settings = ("features", "include", "missing")
+    return next((f"`{name}`" for name in settings if getattr(plan, name) != getattr(new, name)), None)
+
+
+def _with_categories(untrained: StreamingGNB, names: Collection[Feature] | None) -> StreamingGNB:
+    arguments: dict[str, Any] = {**untrained.settings.arguments(), "categorical": names}
+    return StreamingGNB(**arguments)

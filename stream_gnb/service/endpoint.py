@@ -1,4 +1,4 @@
-"""Serve workers' figures over HTTP: /metrics for Prometheus, and /health."""
+"""Serve workers' figures over HTTP: /metrics for Prometheus, /health and /ready."""
 
 import logging
 import socket
@@ -8,39 +8,15 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
-from itertools import accumulate
 from socketserver import ThreadingTCPServer
 
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Metric, generate_latest
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.registry import Collector
-from prometheus_client.utils import floatToGoString
 
 from stream_gnb.errors import InvalidSetting, quoted
-from stream_gnb.service.metrics import COMMIT_BUCKETS, Status
+from stream_gnb.service.metrics import Status
+from stream_gnb.service.prometheus import metric_families
 from stream_gnb.service.settings import MonitoringSettings
-
-_COUNTERS: dict[str, tuple[str, Callable[[Status], float]]] = {
-    "events": ("Records accepted.", lambda status: status.counts.accepted),
-    "predictions": ("Predictions published.", lambda status: status.counts.predicted),
-    "tombstones": ("Records with no value, skipped.", lambda status: status.counts.tombstones),
-    "labels_learned": ("Labels learned.", lambda status: status.counts.learned),
-    "labels_scored": ("Labels compared with a published prediction.", lambda status: status.counts.scored),
-    "labels_correct": ("Scored labels that were predicted.", lambda status: status.counts.correct),
-    "labels_defaulted": ("Events learned as the default class.", lambda status: status.counts.defaulted),
-    "labels_orphaned": ("Labels that found no event.", lambda status: status.counts.orphans),
-    "events_expired": ("Events whose label did not come in time.", lambda status: status.counts.expired),
-    "events_evicted": ("Waiting rows dropped at max_waiting.", lambda status: status.counts.evicted),
-    "failures": ("Errors after which the worker restored from Kafka.", lambda status: status.failures),
-}
-_GAUGES: dict[str, tuple[str, Callable[[Status], float | None]]] = {
-    "waiting_rows": ("Rows that wait in the label join.", lambda status: status.waiting),
-    "rolling_accuracy": ("Accuracy of the latest published predictions.", lambda status: status.accuracy),
-    "seconds_since_progress": (
-        "What /health judges.",
-        lambda status: time.monotonic() - status.progressed_at,
-    ),
-}
 
 log = logging.getLogger(__name__)
 
@@ -83,7 +59,7 @@ class _Server(ThreadingTCPServer, Collector):
         self.registry = CollectorRegistry()
         self.registry.register(self)
 
-    def complaints(self) -> list[str]:
+    def stuck(self) -> list[str]:
         silences = (time.monotonic() - status.progressed_at for status in self._statuses())
         return [
             f"worker {worker} has made no progress for {seconds:.0f} s"
@@ -91,31 +67,14 @@ class _Server(ThreadingTCPServer, Collector):
             if seconds > self._stuck_after
         ]
 
-    def collect(self) -> Iterator[Metric]:
-        workers = {str(number): status for number, status in enumerate(self._statuses(), 1)}
-        for family, figures in ((CounterMetricFamily, _COUNTERS), (GaugeMetricFamily, _GAUGES)):
-            for name, (description, read) in figures.items():
-                metric = family(f"stream_gnb_{name}", description, labels=["worker"])
-                for worker, status in workers.items():
-                    if (value := read(status)) is not None:
-                        metric.add_metric([worker], value)
-                yield metric
+    def unready(self) -> list[str]:
+        statuses = enumerate(self._statuses(), 1)
+        return [
+            f"worker {worker} is starting or restoring" for worker, status in statuses if not status.ready
+        ]
 
-        rejects = CounterMetricFamily("stream_gnb_rejects", "Dead letters.", labels=["worker", "reason"])
-        lag = GaugeMetricFamily(
-            "stream_gnb_lag", "Offsets not yet read.", labels=["worker", "topic", "partition"]
-        )
-        commits = HistogramMetricFamily(
-            "stream_gnb_commit_seconds", "Time per transaction.", labels=["worker"]
-        )
-        for worker, status in workers.items():
-            for kind, count in status.rejects.items():
-                rejects.add_metric([worker, kind], count)
-            for (topic, partition), offsets in status.lag.items():
-                lag.add_metric([worker, topic, str(partition)], offsets)
-            buckets = zip(map(floatToGoString, COMMIT_BUCKETS), accumulate(status.commits), strict=True)
-            commits.add_metric([worker], list(buckets), status.commit_seconds)
-        yield from (rejects, lag, commits)
+    def collect(self) -> Iterator[Metric]:
+        return metric_families(self._statuses())
 
 
 class _Request(BaseHTTPRequestHandler):
@@ -128,11 +87,12 @@ class _Request(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         path = self.path.partition("?")[0]
+        checks = {"/health": self.server.stuck, "/ready": self.server.unready}
         if path == "/metrics":
             self._reply(HTTPStatus.OK, generate_latest(self.server.registry), CONTENT_TYPE_LATEST)
-        elif path != "/health":
-            self._reply(HTTPStatus.NOT_FOUND, b"Try /metrics or /health.\n")
-        elif complaints := self.server.complaints():
+        elif path not in checks:
+            self._reply(HTTPStatus.NOT_FOUND, b"Try /metrics, /health or /ready.\n")
+        elif complaints := checks[path]():
             self._reply(HTTPStatus.SERVICE_UNAVAILABLE, "".join(f"{line}\n" for line in complaints).encode())
         else:
             self._reply(HTTPStatus.OK, b"ok\n")

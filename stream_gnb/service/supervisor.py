@@ -160,7 +160,7 @@ class _Child:
             if exit_code is not None:
                 self._ended(exit_code, now)
         elif self.finished:
-            self.status = replace(self.status, progressed_at=now, lag={}, waiting=0)
+            self.status = replace(self.status, progressed_at=now, ready=True, lag={}, waiting=0)
         elif now >= self._start_at:
             self._start()
 
@@ -224,7 +224,7 @@ class _Child:
                 f"{DEATH_MEMORY_SECONDS:.0f} s. See the log above, and check the machine's memory."
             )
         log.warning("Worker %d %s. Restarting it.", self._number, how)
-        self.status = replace(self.status, lag={}, waiting=0)
+        self.status = replace(self.status, ready=False, lag={}, waiting=0)
         self._start_at = now + 1
 
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from stream_gnb.errors import StreamGNBError, printable
+from stream_gnb.formats.records import Reject
 from stream_gnb.stream.outcome import Outcome
 
 PATIENCE = 1_000
@@ -24,16 +25,15 @@ class MappingCheck:
         leading = [reject for reject in outcome.rejects if first is None or reject.position < first]
         waiting_only = outcome.counts.accepted and first is None
         if not (self.accepted or waiting_only) and leading and self.rejected + len(leading) >= PATIENCE:
-            example = leading[0]
-            shown = (
-                ""
-                if example.value is None
-                else f", {printable(example.value[:300].decode(errors='replace'))}"
-            )
-            raise WrongMapping(
-                f"The first {PATIENCE:,} records were all rejected, so the mapping is probably wrong. "
-                f"Once it is mended they will be processed. "
-                f"Here is the one at {self.place} {example.position}{shown}: {example.reason}"
-            )
+            raise all_rejected(leading[0], self.place)
         self.accepted += outcome.counts.accepted
         self.rejected += len(outcome.rejects)
+
+
+def all_rejected(example: Reject, place: str = "offset") -> WrongMapping:
+    shown = "" if example.value is None else f", {printable(example.value[:300].decode(errors='replace'))}"
+    return WrongMapping(
+        f"The first {PATIENCE:,} records were all rejected, so the mapping is probably wrong. "
+        f"Once it is mended they will be processed. "
+        f"Here is the one at {place} {example.position}{shown}: {example.reason}"
+    )

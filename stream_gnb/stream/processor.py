@@ -2,13 +2,13 @@
 
 import logging
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from stream_gnb.errors import Fault, InvalidSetting, listed, quoted
 from stream_gnb.formats.kinds import Kind
 from stream_gnb.model import Bools, Coded, Feature, Label, Rows, StreamingGNB, Threshold
+from stream_gnb.plan import Fields, Plan
 from stream_gnb.plan.batch import Batch
 from stream_gnb.plan.mapping import MISSING_WORDS
 from stream_gnb.plan.values import canonical
@@ -41,7 +41,7 @@ class Processor:
     def __init__(
         self,
         model: StreamingGNB,
-        plan: Any = None,
+        plan: Plan | None = None,
         *,
         learn: bool = True,
         reasons: int = 0,
@@ -49,7 +49,8 @@ class Processor:
     ) -> None:
         self.model = model
         self.check_names = False
-        self._plan, self._learn, self._threshold = plan, learn, threshold
+        self._learn, self._threshold = learn, threshold
+        self._fields = Fields(plan) if plan else None
         self._reasons = min(reasons, MOST_REASONS)
         self._missing = frozenset(plan.missing if plan else MISSING_WORDS)
         self._has_times = True  # As a topic's records do.
@@ -150,7 +151,7 @@ class Processor:
             )
 
     def _is_dropped(self, name: Feature) -> bool:
-        return self._plan is not None and bool(self._plan.drops(name))
+        return self._fields is not None and self._fields.drops(name)
 
 
 def _is_event(batch: Batch) -> Bools:

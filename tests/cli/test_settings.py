@@ -104,7 +104,7 @@ def test_a_mistake_is_named_and_its_value_is_not_shown(load, toml, variables, me
 
 
 def test_every_flag_of_serve_is_a_setting():
-    assert {parameter.name for parameter in serve.command.params} - SETTINGS.keys() == {"config"}
+    assert {parameter.name for parameter in serve.command.params} - SETTINGS.keys() == {"config", "dry_run"}
 
 
 def test_the_manual_lists_exactly_the_settings_there_are():

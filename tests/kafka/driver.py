@@ -5,6 +5,7 @@ from collections import defaultdict
 
 from stream_gnb.kafka import KafkaSettings, Monitor, Worker
 from stream_gnb.kafka.clients.port import Assignment, Fetched, Partition, Topic
+from stream_gnb.kafka.decoder import Decoder
 from stream_gnb.kafka.errors import ClientError
 from stream_gnb.kafka.session import Session
 from stream_gnb.kafka.state import GroupState
@@ -35,7 +36,7 @@ class Driver:
         self.logs = defaultdict(list)  # Of (key, value, timestamp), by partition.
         self.group_offsets = {}
         self.members = {}  # Each session's consumer.
-        self.admin = self
+        self.admin, self.monitor = self, Monitor()
 
     def send(self, records, partition=0, topic=None):
         for record in records:
@@ -48,7 +49,10 @@ class Driver:
     def start(self, *numbers, **arguments):
         """A new worker, which is given these partitions, or else all."""
         settings = Worker(self.settings, **arguments).settings
-        session = Session(settings, self.topics, self, Waiter(self.settings), Monitor(), self.clock)
+        waiter = Waiter(self.settings)
+        session = Session(
+            settings, self.topics, self, Decoder(settings, waiter), waiter, self.monitor, self.clock
+        )
         self.members[session] = self._last_member
         self.assign(session, *numbers or range(self.topics[self.settings.input_topic].partitions))
         session.start()

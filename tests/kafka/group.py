@@ -18,6 +18,7 @@ from pathlib import Path
 
 import confluent_kafka
 import numpy as np
+import pytest
 from confluent_kafka import TopicPartition
 from confluent_kafka.admin import (
     AdminClient,
@@ -31,6 +32,9 @@ from msgspec.structs import replace
 
 from stream_gnb import StreamingGNB
 from stream_gnb.kafka import KafkaSettings, Worker, export_model
+from stream_gnb.kafka.state import read_state
+from stream_gnb.stream import Counts
+from stream_gnb.stream.scorecard import Scorecard
 from tests.kafka import faulty_worker
 
 CLIENTS = ("kafka-python", "confluent")
@@ -147,6 +151,7 @@ class Group:
         self.rows, self.labels = [], []  # All that should be learned.
         self.sent = 0  # Events, with the ids 0 to sent - 1.
         self.seen = Counter()  # Predictions by id.
+        self.truth, self.guesses = {}, {}  # Labels and predicted classes, by id.
         self._folder = Path(folder) / name
         self._reader = None
         for topic in filter(None, [self.settings.input_topic, self.settings.label_topic]):
@@ -229,6 +234,7 @@ class Group:
         self.rows += rows
         self.labels += labels
         first, self.sent = self.sent, self.sent + count
+        self.truth.update(enumerate(labels, first))
         return [
             {"id": number, "features": dict(zip(FEATURES, row, strict=True)), "label": label}
             for number, row, label in zip(range(first, self.sent), rows, labels, strict=True)
@@ -305,7 +311,9 @@ class Group:
             self._reader = Reader(
                 self.settings.servers, topic, eventually(lambda: self.partitions(topic), topic)
             )
-        self.seen.update(json.loads(message.value())["id"] for message in self._reader.read(ends))
+        for prediction in (json.loads(message.value()) for message in self._reader.read(ends)):
+            self.seen[prediction["id"]] += 1
+            self.guesses[prediction["id"]] = prediction["prediction"]
         return len(self.seen)
 
     def wait_for_predictions(self, count=None):
@@ -325,6 +333,16 @@ class Group:
                 [model.variance(label, f) for f in FEATURES], own.var(0, ddof=1), rtol=1e-9
             )
 
+    def assert_each_label_scored_once(self):
+        """The stored counts and scorecards, against the predictions that were published."""
+        state = read_state(self.settings)
+        counts = sum((snapshot.progress.counts for snapshot in state.snapshots.values()), Counts())
+        card = sum((live.all_time for live in state.scorecards()), Scorecard())
+        right = [guess == self.truth[id] for id, guess in self.guesses.items() if guess is not None]
+        assert (counts.predicted, counts.scored, counts.correct) == (self.sent, len(right), sum(right))
+        assert card.rows == len(right)
+        assert not right or card.quality().accuracy == pytest.approx(np.mean(right))
+
     def assert_exactly_once(self):
         """Work resumes; the live workers agree; then one prediction each, and each label learned once."""
         self.wait_for_predictions()
@@ -338,4 +356,21 @@ class Group:
         self.count_predictions(self.ends(self.settings.output_topic))
         assert self.seen == Counter(range(self.sent))
         self.assert_equals_offline_fit(export_model(self.settings))
+        self.assert_each_label_scored_once()
         assert not any(worker.process.exitcode == 1 for worker in self.workers), self.logs()
+
+
+def payments(count, first=0):
+    """Events as a company has them: nested, with text, a time and ids beside the features."""
+    rng = np.random.default_rng(first)
+    return [
+        {
+            "id": f"p{n}",
+            "created_at": 1_760_000_000 + 60 * n,
+            "customer_id": int(rng.integers(10**6, 10**7)),
+            "amount": round(rng.normal(90 if n % 5 == 0 else 40, 15), 2),
+            "card": {"country": str(rng.choice(["FR", "DE", "GB"])), "age_days": int(rng.integers(900))},
+            "outcome": {"fraud": n % 5 == 0},
+        }
+        for n in range(first, first + count)
+    ]

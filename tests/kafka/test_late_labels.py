@@ -4,8 +4,8 @@ import time
 import pytest
 
 from stream_gnb import StreamGNBError
-from stream_gnb.events import LateLabels
 from stream_gnb.kafka import Refusal, export_model
+from stream_gnb.stream import LateLabels
 from tests.kafka.faulty_worker import Fault
 from tests.kafka.group import CLIENTS, eventually
 

@@ -8,10 +8,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stream_gnb.events import LabelJoin, LateLabels, Processor, Records
 from stream_gnb.kafka import Refusal
-from stream_gnb.kafka.state import Cursor, Manifest, Progress, Snapshot, encoding
+from stream_gnb.kafka.clients.port import Partition, Topic
+from stream_gnb.kafka.state import Cursor, Progress, Snapshot, encoding
 from stream_gnb.kafka.state.encoding import WholeEntries
+from stream_gnb.stream import LateLabels
+from tests.kafka.driver import Driver
 
 FIXTURES = Path(__file__).parent / "format-1"
 SNAPSHOT = (FIXTURES / "snapshot").read_bytes()
@@ -38,15 +40,21 @@ def test_a_snapshot_of_format_1_opens():
 
 
 def test_a_group_of_format_1_goes_on_with_its_waiting_row():
-    manifest = encoding.decode("manifest", (FIXTURES / "manifest").read_bytes(), Manifest)
-    snapshot, shard = read(SNAPSHOT)
-    model = encoding.decode_model("manifest", manifest.base).merge(shard)
-    chunk = encoding.decode("journal/0/0", (FIXTURES / "journal").read_bytes(), bytes)
-    journal = snapshot.progress.join
-    join = LabelJoin.restore(LateLabels(wait_seconds=3600), journal.first_live_chunk, [chunk], journal.clock)
-    label = Records([b'{"id": "p6", "label": "fraud"}'], [6], [b"p6"], [journal.clock])
-    Processor(model).process_records(label, join=join)
-    assert (manifest.group, model.mean("fraud", "amount")) == ("fixture", 500)
+    driver = Driver(group_id="fixture")
+    progress = read(SNAPSHOT)[0].progress
+    driver.topics["events"] = Topic(progress.events.topic_id, 1)
+    driver.topics["fixture-state"] = Topic("state", 2)
+    driver.clock.now = progress.join.clock
+    for partition, key, name in [
+        (0, "manifest", "manifest"),
+        (1, "journal/0/0", "journal"),
+        (1, "snapshot/0", "snapshot"),
+    ]:
+        driver.append(Partition("fixture-state", partition), key.encode(), (FIXTURES / name).read_bytes())
+    driver.send([b"read already"] * 6 + [{"id": "p6", "label": "fraud"}])
+    driver.run(driver.start(late_labels=LateLabels(wait_seconds=3600)))
+    model = driver.state().model()
+    assert (model.calibrated, model.mean("fraud", "amount")) == (False, 500)
     assert model.category_counts("fraud", "shop")["east"] == 2
 
 

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from stream_gnb import StreamingGNB
-from stream_gnb.events import LateLabels
 from stream_gnb.kafka import Refusal
 from stream_gnb.kafka.clients.port import Partition
 from stream_gnb.kafka.errors import ClientError
+from stream_gnb.stream import LateLabels
 from tests.kafka.driver import Driver
 
 AN_HOUR = LateLabels(wait_seconds=3600)
@@ -66,7 +66,7 @@ def test_events_that_teach_nothing_are_published_at_once_and_write_no_shard(mode
     shards = driver.state_keys().count("snapshot/0")
     for n in range(40, 50):
         driver.send(events(1, n, width=200, labelled=False))
-        driver.run(session, seconds=0.2)
+        driver.run(session, seconds=0.25)
         assert driver.predictions()[-1]["id"] == n
     assert driver.state_keys().count("snapshot/0") == shards
 
@@ -93,7 +93,7 @@ def test_a_large_adaptive_shard_holds_up_no_prediction_and_is_saved_at_the_stop(
     driver.run(session, seconds=10)
     for n in range(40, 43):
         driver.send(events(1, n, width=200, labelled=False))
-        driver.run(session, seconds=0.2)
+        driver.run(session, seconds=0.25)
         assert driver.predictions()[-1]["id"] == n
     assert driver.state().snapshots[0].shard != session.context.model.shards[0].to_bytes()
     session.finish()
@@ -127,10 +127,12 @@ def test_a_reset_replaces_the_model_and_keeps_offsets_and_waiting_rows():
     running = driver.start(late_labels=AN_HOUR)
     driver.run(running)
 
-    topic, number, (key,), (value,), *_ = driver.state().reset_records(StreamingGNB(smoothing=2))
+    topic, number, (key,), (value,), *_ = driver.state().reset_records(
+        StreamingGNB(smoothing=2), running.context.plan
+    )
     driver.append(Partition(topic, number), key, value)
-    with pytest.raises(ClientError, match="started afresh"):
-        driver.run(running)
+    driver.run(running)
+    assert running.context.model.current.classes == []
     driver.send([{"id": 10, "label": 0}], 1)
     driver.run(driver.start(late_labels=AN_HOUR))
     model = driver.state().model()

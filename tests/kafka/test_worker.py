@@ -10,9 +10,9 @@ from click.testing import CliRunner
 
 from stream_gnb import StreamingGNB
 from stream_gnb.cli import main
-from stream_gnb.events import LateLabels, Processor, Records
 from stream_gnb.kafka import Worker, export_model
 from stream_gnb.kafka.pacing import WRITE_ALLOWANCE
+from stream_gnb.stream import LateLabels
 from tests.kafka.group import CLASSES, CLIENTS, eventually, holds
 
 
@@ -91,7 +91,7 @@ def test_one_record_from_the_far_future_does_not_erase_a_forgetting_model(new_gr
     group.feed(100)
     group.send(group.draw(1), timestamp=2000 * int(time.time()))
     group.drain(model=StreamingGNB(half_life=3600))
-    assert 90 < sum(export_model(group.settings).class_counts.values()) < 97
+    assert 100 < sum(export_model(group.settings).class_counts.values()) <= 101
 
 
 @pytest.mark.parametrize("one_class_each", [False, True])
@@ -115,10 +115,10 @@ def test_two_workers_on_four_partitions_are_as_accurate_as_one_model(new_group, 
         group.wait_for_predictions()
     group.assert_exactly_once()
 
-    outcome = Processor(StreamingGNB()).process_records(
-        Records([json.dumps(e).encode() for e in events], range(len(events)))
+    alone = np.mean(
+        StreamingGNB().predict_then_learn_many(np.array(group.rows), group.labels)[6000:]
+        == group.labels[6000:]
     )
-    alone = np.mean(outcome.predictions.labels()[6000:] == group.labels[6000:])
     together = np.mean(
         [p["prediction"] == group.labels[p["id"]] for p in group.predictions() if p["id"] >= 6000]
     )

@@ -52,7 +52,7 @@ def decode(name: str, data: bytes, kind: type[T]) -> T:
         if version == 1 and kind is Snapshot:
             return cast(T, msgspec.msgpack.decode(body, type=format_1.Snapshot).upgraded())
         return msgspec.msgpack.decode(body, type=kind)
-    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+    except (msgspec.DecodeError, ValueError, RecursionError) as error:
         raise corrupt(name, "has the wrong shape") from error
 
 

@@ -15,7 +15,9 @@ from typing import Annotated
 import msgspec
 
 from stream_gnb.model import Label
-from stream_gnb.stream.outcome import Counts
+from stream_gnb.plan import Plan
+from stream_gnb.stream import Counts, JoinState
+from stream_gnb.stream.clock import Clock
 
 MANIFEST = "manifest"
 COMMON_PARTITION = 0
@@ -33,6 +35,9 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     state_partitions: Annotated[int, msgspec.Meta(ge=1)]
     base: bytes  # The warm start, or an empty model. It is only here, so it counts once.
     fingerprint: str  # Of the settings, other than the model's, that decide whether a record is accepted.
+    plan: Plan | None = None  # A group that began in format 1 has none, and reads as it did then.
+    awaits_plan: bool = False  # No event has come yet to guess the plan from.
+    paths: tuple[str, ...] = ()  # That the plan's settings named. Some may lie outside a change event's row.
     epoch: Natural = 0  # Counts the fresh starts of a group that had accepted nothing.
     resets: Natural = 0  # Counts the times that `reset` has replaced the model.
     starts: dict[str, list[Natural]] = {}  # By topic id: the offset at which each partition began.
@@ -41,6 +46,18 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     label_topic: str | None = None
     dead_letter_topic: str | None = None
     threshold: StoredThreshold | None = None
+
+    @property
+    def began_without_plan(self) -> bool:
+        return self.plan is None and not self.awaits_plan
+
+    def succeeds(self, other: "Manifest") -> bool:
+        """Whether tasks that work under the other must be made anew."""
+        return (self.epoch, self.resets, not self.awaits_plan) > (
+            other.epoch,
+            other.resets,
+            not other.awaits_plan,
+        )
 
     def start(self, topic_id: str, number: int) -> int | None:
         """Where the group began in a partition, unless the partition came later."""
@@ -54,13 +71,6 @@ class Cursor(msgspec.Struct, frozen=True):
     next: Natural
 
 
-class JoinState(msgspec.Struct, frozen=True):
-    first_live_chunk: Natural
-    next_chunk: Natural
-    clock: float
-    waiting: Natural
-
-
 class Progress(msgspec.Struct, frozen=True, kw_only=True):
     """All of a partition's state that any record may change. It is small, whatever the model's size."""
 
@@ -71,7 +81,9 @@ class Progress(msgspec.Struct, frozen=True, kw_only=True):
     counts: Counts = msgspec.field(default_factory=Counts)
     rejected: Natural = 0
     events: Cursor
+    event_clock: Clock | None = None
     labels: Cursor | None = None
+    label_clock: Clock | None = None
     join: JoinState | None = None
     watch: bytes | None = None  # A `FeatureWatch`.
 

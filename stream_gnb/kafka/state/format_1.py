@@ -4,7 +4,8 @@ import msgspec
 
 from stream_gnb.kafka.state import entries
 from stream_gnb.kafka.state.entries import Cursor, Natural
-from stream_gnb.stream.outcome import Counts
+from stream_gnb.model import StreamingGNB
+from stream_gnb.stream import Counts, JoinState
 
 
 class _Join(msgspec.Struct):
@@ -26,18 +27,23 @@ class Snapshot(msgspec.Struct):
     shard: bytes
 
     def upgraded(self) -> entries.Snapshot:
-        join = self.journal
         progress = entries.Progress(
             sequence=self.sequence,
             snapshot_sequence=self.sequence,
             epoch=self.epoch,
-            input_partitions=join.input_partitions if join else 0,
+            input_partitions=self.journal.input_partitions if self.journal else 0,
             counts=Counts(accepted=self.accepted),
             rejected=self.rejected,
             events=self.events,
             labels=self.labels,
-            join=entries.JoinState(join.first_live_chunk, join.next_chunk, join.clock, join.waiting)
-            if join
-            else None,
+            join=self._join_state(),
         )
         return entries.Snapshot(progress=progress, resets=0, shard=self.shard if self.accepted else None)
+
+    def _join_state(self) -> JoinState | None:
+        if (join := self.journal) is None:
+            return None
+        categorical = StreamingGNB.from_bytes(self.shard).categorical
+        return JoinState.of_format_1(
+            join.first_live_chunk, join.next_chunk, join.clock, join.waiting, categorical
+        )

@@ -22,6 +22,7 @@ from stream_gnb.kafka.state.store import Store
 from stream_gnb.kafka.topics import find_topic
 from stream_gnb.kafka.waiting import Waiter
 from stream_gnb.model import StreamingGNB
+from stream_gnb.plan import Plan
 from stream_gnb.stream.feature_watch import FeatureWatch
 from stream_gnb.stream.scorecard import LiveScorecard
 from stream_gnb.stream.shards import group_model
@@ -36,13 +37,21 @@ class GroupState(NamedTuple):
     manifest: Manifest
     snapshots: dict[int, Snapshot]  # By input partition.
 
+    @property
+    def has_accepted(self) -> bool:
+        return any(snapshot.progress.counts.accepted for snapshot in self.snapshots.values())
+
     def model(self) -> StreamingGNB:
         shards = (
             decode_model(f"snapshot/{number}", snapshot.shard)
             for number, snapshot in sorted(self.snapshots.items())
             if snapshot.shard
         )
-        return group_model(decode_model(MANIFEST, self.manifest.base), shards)
+        model = group_model(decode_model(MANIFEST, self.manifest.base), shards)
+        if self.manifest.plan:
+            model.metadata.pop("plan", None)  # A warm start's, which the group's has grown from.
+            self.manifest.plan.store_in(model)
+        return model
 
     def scorecards(self) -> list[LiveScorecard]:
         return [
@@ -56,12 +65,12 @@ class GroupState(NamedTuple):
             if found.progress.watch
         ]
 
-    def reset_records(self, base: StreamingGNB) -> Outgoing:
+    def reset_records(self, base: StreamingGNB, plan: Plan | None) -> Outgoing:
         """What makes `base` the group's whole model. Offsets, counts and waiting rows stay as they are.
 
         It is one entry, so it takes effect whole or not at all.
         """
-        manifest = replace(self.manifest, base=base.to_bytes(), resets=self.manifest.resets + 1)
+        manifest = replace(self.manifest, base=base.to_bytes(), plan=plan, resets=self.manifest.resets + 1)
         return outgoing(Partition(self.topic, COMMON_PARTITION), pieces(MANIFEST, encode(manifest)))
 
 

@@ -37,6 +37,10 @@ class Store:
         elif self._has_foreign_records:
             raise Refusal(f'"{self.topic}" holds records that are not our state. Name another `state_topic`.')
 
+    def load_manifest(self) -> Manifest | None:
+        self._read_to_end([COMMON_PARTITION])
+        return self.manifest()
+
     def load_all_snapshots(self) -> None:
         """Add every partition's last snapshot, of which the shared copy may be behind."""
         self._read_to_end(range(self.partitions))

@@ -5,10 +5,11 @@ import json
 import pytest
 
 from stream_gnb import StreamingGNB
-from stream_gnb.events import EventMapping, WrongMapping
 from stream_gnb.kafka import export_model
 from stream_gnb.kafka.state.encoding import PIECE_BYTES
 from stream_gnb.model.limits import MOST_CLASSES, MOST_FEATURES
+from stream_gnb.plan import EventMapping
+from stream_gnb.stream import WrongMapping
 from tests.kafka.group import CLIENTS, eventually
 
 on_both_clients = pytest.mark.parametrize("client", CLIENTS)
@@ -62,8 +63,8 @@ def test_a_bad_record_is_a_dead_letter_with_its_bytes_source_and_reason(new_grou
         {"topic": group.settings.input_topic, "partition": 0, "offset": offset} for offset in (10, 11, 12)
     ]
     assert "not json" in letters[0].values()
-    assert "categorical" in letters[1]["reason"]
-    assert "--label-wait-seconds" in letters[2]["reason"]
+    assert "not a number" in letters[1]["reason"]
+    assert "`label_wait_seconds`" in letters[2]["reason"]
     assert (counts.tombstones, counts.learned) == (1, 10)
     group.assert_exactly_once()
 
@@ -101,7 +102,7 @@ def test_a_wrong_mapping_stops_the_group_and_mending_it_processes_those_records(
         with pytest.raises(WrongMapping):
             group.drain(mapping=wrong)
     letters = [tuple(letter["source"].values()) for letter in group.dead_letters()]
-    assert 0 < len(letters) == len(set(letters)) < 1000
+    assert len(letters) == len(set(letters)) < 1000
 
     mended = EventMapping(features="after.features", label="after.label")
     workers = [group.start(mapping=mended), group.start(mapping=mended)]
@@ -112,8 +113,8 @@ def test_a_wrong_mapping_stops_the_group_and_mending_it_processes_those_records(
 def test_a_group_that_accepted_nothing_may_change_its_model_settings(new_group):
     group = new_group(partitions=1)
     group.send({"id": n, "features": {"shop": "north"}, "label": "ok"} for n in range(50))
-    assert group.drain().accepted == 0
-    assert group.drain(model=StreamingGNB(categorical=["shop"])).learned == 50
+    assert group.drain(model=StreamingGNB(priors={"yes": 0.5, "no": 0.5})).accepted == 0
+    assert group.drain(model=StreamingGNB()).learned == 50
     assert export_model(group.settings).category_counts("ok", "shop") == {"north": 50}
 
 

@@ -5,8 +5,8 @@ from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
 from confluent_kafka.admin import NewPartitions
 
 from stream_gnb import StreamGNBError, StreamingGNB
-from stream_gnb.events import LateLabels
 from stream_gnb.kafka import Refusal, Worker, export_model
+from stream_gnb.stream import LateLabels
 from tests.kafka.group import CLIENTS, eventually
 
 

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from stream_gnb import StreamingGNB
-from stream_gnb.events import LateLabels
 from stream_gnb.kafka import export_model
+from stream_gnb.stream import LateLabels
 from tests.kafka.group import CLIENTS
 
 AN_HOUR = LateLabels(wait_seconds=3600)
