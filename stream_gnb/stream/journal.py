@@ -13,7 +13,7 @@ import lz4.frame
 import msgspec
 
 from stream_gnb.errors import StreamGNBError
-from stream_gnb.model import Label
+from stream_gnb.model import Feature, Label
 from stream_gnb.stream.waiting import EarlyLabel, Row, WaitingEvent, WaitingRows, bytes_of
 
 # These count bytes as rows take them in memory, which is more than they take in a chunk.
@@ -44,7 +44,7 @@ class Journal:
     def next_chunk(self) -> int:
         return self.first_live_chunk + len(self._chunks)
 
-    def read(self, chunks: Iterable[bytes], format_1_categories: Sequence[str | int]) -> WaitingRows:
+    def read(self, chunks: Iterable[bytes], format_1_categories: Sequence[Feature]) -> WaitingRows:
         """The rows that wait after these chunks. Only one chunk is held at a time."""
         live: dict[int, Row] = {}
         for data in chunks:
@@ -109,7 +109,7 @@ def _in_chunks(rows: Sequence[Row]) -> Iterator[list[Row]]:
     yield chunk
 
 
-def _decode(data: bytes, format_1_categories: Sequence[str | int]) -> _Chunk:
+def _decode(data: bytes, format_1_categories: Sequence[Feature]) -> _Chunk:
     try:
         if data.startswith(_LZ4_MAGIC):
             chunk = msgspec.msgpack.decode(lz4.frame.decompress(data), type=_Chunk)
@@ -141,7 +141,7 @@ class _Format1Row(msgspec.Struct, array_like=True, gc=False):
     since: float
     number: int
 
-    def converted(self, category_names: Sequence[str | int]) -> Row:
+    def converted(self, category_names: Sequence[Feature]) -> Row:
         head = self.id, self.since, len(self.data), self.number
         if self.label is not None:
             return EarlyLabel(*head, self.label, self.position, self.key, self.data, self.from_label_topic)

@@ -65,7 +65,7 @@ def test_no_label_in_time_means_the_default_class():
     assert (model.class_counts, fed.counts.defaulted) == ({0: 1, 1: 1}, 1)
 
 
-def later_the_default_class_may_be_a_word_for_missing():
+def test_the_default_class_may_be_a_word_for_missing():
     model, *_ = run([event(1), event(2), label(2, "None"), event(3)], times=[0, 1, 2, 20], default="None")
     assert model.class_counts == {"None": 2}
 
