@@ -6,13 +6,14 @@ list that is empty, or past a limit, stays one value: only the plan knows whethe
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import chain, count
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from stream_gnb.formats.table import Cells, Column, Declared, Indices, Table
+from stream_gnb.formats.table import Cells, Column, Declared, Indices, Table, as_objects
 
 MOST_ENTRIES = 20_000  # Of one object or list.
 LONGEST_PATH = 512  # Of an object, since each of its fields repeats it.
@@ -43,9 +44,13 @@ def table_of_documents(documents: Sequence[dict[str, Any]], positions: Any) -> T
     parts, declared, places = [], dict[str, Declared](), list[tuple[int, ...]]()
     level = _Level(documents, np.arange(len(documents)), np.zeros(len(documents), np.int64), [""], [()])
     for depth in count(1):
-        cells, level_places = _entries(level)
-        nested = _nested(cells) if depth < DEEPEST_LEVEL else np.zeros(len(cells.rows), bool)
-        if not nested.any():
+        values = list(chain.from_iterable(map(dict.values, level.objects)))
+        cells, level_places = _entries(level, values)
+        if (
+            depth == DEEPEST_LEVEL
+            or not _has_containers(values)
+            or not (nested := _nested(cells, values)).any()
+        ):
             parts.append(cells)
             places += level_places
             break
@@ -64,7 +69,7 @@ def table_of_documents(documents: Sequence[dict[str, Any]], positions: Any) -> T
             objects = [dict(zip(numbers, v, strict=False)) if type(v) is list else v for v in objects]
         level = _Level(objects, inner.rows, inner.fields, [f"{name}." for name in cells.names], level_places)
     cells = Cells.joined(parts)
-    names = dict.fromkeys(cells.names[field] for field in sorted(range(len(places)), key=places.__getitem__))
+    names = dict.fromkeys(map(cells.names.__getitem__, sorted(range(len(places)), key=places.__getitem__)))
     return Table(positions, cells=cells, names=list(names), declared=declared)
 
 
@@ -113,11 +118,11 @@ def table_of_frame(frame: pl.DataFrame, positions: Any) -> Table:
     return table
 
 
-def _entries(level: _Level) -> tuple[Cells, list[tuple[int, ...]]]:
+def _entries(level: _Level, values: list[Any]) -> tuple[Cells, list[tuple[int, ...]]]:
     """The level's values, and the place of each of its fields."""
     sizes = np.fromiter(map(len, level.objects), np.int64, len(level.objects))
     keys, fields = _numbered(list(chain.from_iterable(level.objects)), sizes)
-    if level.parents.any():
+    if (level.parents != level.parents[:1]).any():
         pairs = np.repeat(level.parents, sizes) * len(keys) + fields
         pairs, firsts, fields = np.unique(pairs, return_index=True, return_inverse=True)
         parents, own = (part.tolist() for part in np.divmod(pairs, len(keys)))
@@ -126,10 +131,10 @@ def _entries(level: _Level) -> tuple[Cells, list[tuple[int, ...]]]:
             (*level.places[parent], first) for parent, first in zip(parents, firsts.tolist(), strict=True)
         ]
     else:
-        prefix, place = level.prefixes[0], level.places[0]
+        parent = level.parents[0] if len(level.parents) else 0
+        prefix, place = level.prefixes[parent], level.places[parent]
         names, places = [f"{prefix}{key}" for key in keys], [(*place, key) for key in range(len(keys))]
-    values = np.fromiter(chain.from_iterable(map(dict.values, level.objects)), object, len(fields))
-    return Cells(names, np.repeat(level.rows, sizes), fields, values), places
+    return Cells(names, np.repeat(level.rows, sizes), fields, as_objects(values)), places
 
 
 def _numbered(keys: list[str], sizes: Indices) -> tuple[list[str], Indices]:
@@ -142,14 +147,19 @@ def _numbered(keys: list[str], sizes: Indices) -> tuple[list[str], Indices]:
     return list(index), fields
 
 
-def _nested(cells: Cells) -> Any:
+def _has_containers(values: list[Any]) -> bool:
+    with suppress(TypeError, ArithmeticError):
+        sum(values)  # By far the quickest way to learn that all are numbers.
+        return False
+    return not _CONTAINERS.isdisjoint(map(type, values))
+
+
+def _nested(cells: Cells, values: list[Any]) -> Any:
     """Which cells hold an object or a list that is to be opened."""
-    nested = np.zeros(len(cells.rows), bool)
-    if not _CONTAINERS.isdisjoint(map(type, cells.values)):
-        nested = np.fromiter(map(_CONTAINERS.__contains__, map(type, cells.values)), bool, len(nested))
-        sizes = np.fromiter(map(len, cells.values[nested]), np.int64)
-        is_short = np.fromiter(map(len, cells.names), np.int64) <= LONGEST_PATH
-        nested[nested] = (sizes > 0) & (sizes <= MOST_ENTRIES) & is_short[cells.fields[nested]]
+    nested = np.fromiter(map(_CONTAINERS.__contains__, map(type, values)), bool, len(values))
+    sizes = np.fromiter(map(len, cells.values[nested]), np.int64)
+    is_short = np.fromiter(map(len, cells.names), np.int64) <= LONGEST_PATH
+    nested[nested] = (sizes > 0) & (sizes <= MOST_ENTRIES) & is_short[cells.fields[nested]]
     return nested
 
 

@@ -20,6 +20,7 @@ from stream_gnb.formats.records import Records
 
 Column: TypeAlias = list[Any] | pl.Series
 Indices: TypeAlias = NDArray[np.int64]
+Mask: TypeAlias = NDArray[np.bool_]
 
 
 class Declared(Enum):
@@ -59,7 +60,12 @@ class Cells(NamedTuple):
             np.concatenate([part.values for part in parts]),
         )
 
-    def where(self, mask: NDArray[np.bool_]) -> "Cells":
+    def in_fields(self, fields: Sequence[int] | Indices) -> "Cells":
+        chosen = np.zeros(len(self.names), bool)
+        chosen[fields] = True
+        return self.where(chosen[self.fields])
+
+    def where(self, mask: Mask) -> "Cells":
         return (
             self if mask.all() else Cells(self.names, self.rows[mask], self.fields[mask], self.values[mask])
         )
@@ -88,18 +94,56 @@ class Table:
     def __len__(self) -> int:
         return len(self.positions)
 
+    @property
+    def paths(self) -> tuple[str, ...]:
+        """A field's number is its index into these. Unlike `names`, they may repeat."""
+        return (*self.columns, *self.cells.names)
+
     def column(self, name: str) -> Column:
         """Each record's value, or None."""
         if name in self.columns:
             return self.columns[name]
-        cells = self.cells.where(
-            np.array([other == name for other in self.cells.names], bool)[self.cells.fields]
-        )
+        cells = self.cells.in_fields([field for field, other in enumerate(self.cells.names) if other == name])
         values = np.empty(len(self), object)
         values[cells.rows] = cells.values
         return values.tolist()
 
-    def readable(self) -> NDArray[np.bool_]:
+    def columns_of(self, fields: Sequence[int]) -> dict[int, Column]:
+        """These fields' values, with None where a record lacks one."""
+        dense = list(self.columns.values())
+        columns = {field: dense[field] for field in fields if field < len(dense)}
+        if sparse := sorted(field for field in fields if field >= len(dense)):
+            cells = self.cells.in_fields(own := np.array(sparse) - len(dense))
+            values = np.empty((len(sparse), len(self)), object)
+            values[np.searchsorted(own, cells.fields), cells.rows] = cells.values
+            columns |= dict(zip(sparse, values.tolist(), strict=True))
+        return columns
+
+    def given(self, fields: Sequence[int]) -> Iterator[tuple[int, int, Any]]:
+        """The record, field and value of each value in these fields that is not null."""
+        dense = list(self.columns.values())
+        for number in (number for number in fields if number < len(dense)):
+            yield from ((row, number, v) for row, v in enumerate(as_list(dense[number])) if v is not None)
+        if sparse := [field - len(dense) for field in fields if field >= len(dense)]:
+            cells = self.cells.in_fields(sparse)
+            entries = zip(
+                cells.rows.tolist(), (cells.fields + len(dense)).tolist(), cells.values, strict=True
+            )
+            yield from (entry for entry in entries if entry[2] is not None)
+
+    def having(self, chosen: Sequence[bool] | Mask) -> Mask:
+        """Which records have any of the chosen fields, even as a null."""
+        chosen, count = np.asarray(chosen, bool), len(self.columns)
+        found = np.full(len(self), in_all := chosen[:count].any())
+        if not in_all and chosen.any():
+            found[self.cells.rows[chosen[count:][self.cells.fields]]] = True
+        return found
+
+    def from_label_topic(self) -> Mask:
+        flags = self.records and self.records.from_label_topic
+        return np.zeros(len(self), bool) if flags is None else np.asarray(flags, bool)
+
+    def readable(self) -> Mask:
         """Which records are neither faulty nor to be passed over."""
         readable = (self.kinds != Kind.TOMBSTONE) & (self.kinds != Kind.SKIPPED)
         readable[list(self.faults)] = False

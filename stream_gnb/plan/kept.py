@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from stream_gnb.formats.table import Declared, Table, as_list
-from stream_gnb.plan.names import find_column, is_within, unwrapped
+from stream_gnb.formats.flatten import DEEPEST_LEVEL
+from stream_gnb.formats.table import Column, Declared, Table, as_list
+from stream_gnb.plan.names import find_column, unwrapped
 from stream_gnb.plan.plan import Plan
 from stream_gnb.plan.values import first_given, key_text
 
@@ -29,19 +30,30 @@ def _spellings(plan: Plan, path: str) -> list[str]:
     names = [path, unwrapped(path) or path]
     names += filter(None, [find_column(names[-1], plan.columns or list(plan.roles))])
     names += [spelt for spelt, name in plan.spellings.items() if name in names]
-    return list(dict.fromkeys([*names, *(f"{plan.features or 'features'}.{name}" for name in names)]))
+    return list(dict.fromkeys([*names, *(plan.root + name for name in names)]))
 
 
-def _values(table: Table, path: str) -> list[Any] | None:
+def _values(table: Table, path: str) -> Column | None:
     """Each record's value at the path, with an object or a list put together again."""
-    inside = [name for name in table.names if is_within(name, [path])]
-    if inside == [path] or not inside:
-        return as_list(table.column(path)) if inside else None
-    keys = dict.fromkeys(name[len(path) + 1 :].partition(".")[0] for name in inside if name != path)
-    inner = [_values(table, f"{path}.{key}") or [] for key in keys]
-    objects = [
-        {k: v for k, v in zip(keys, row, strict=True) if v is not None} for row in zip(*inner, strict=True)
-    ]
-    is_list = table.declared.get(path) == Declared.LIST
-    whole = [(list(item.values()) if is_list else item) or None for item in objects]
-    return as_list(first_given([whole, table.column(path)]))
+    paths, prefix = table.paths, f"{path}."
+    if not (inside := [field for field, other in enumerate(paths) if other.startswith(prefix)]):
+        return table.column(path) if path in paths else None
+    objects: list[dict[str, Any]] = [{} for _ in range(len(table))]
+    for row, field, value in table.given(inside):
+        *outer, key = paths[field].removeprefix(prefix).split(".", DEEPEST_LEVEL)
+        item = objects[row]
+        for step in outer:
+            if type(item.get(step)) is not dict:
+                item[step] = {}
+            item = item[step]
+        item[key] = value
+
+    def with_lists(item: Any, path: str) -> Any:
+        if type(item) is not dict:
+            return item
+        item = {key: with_lists(value, f"{path}.{key}") for key, value in item.items()}
+        if table.declared.get(path) == Declared.LIST and item and all(map(str.isdecimal, item)):
+            return [item[key] for key in sorted(item, key=lambda key: (len(key), key))]
+        return item
+
+    return first_given([[with_lists(item, path) or None for item in objects], table.column(path)])

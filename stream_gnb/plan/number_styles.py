@@ -1,5 +1,6 @@
 """The ways in which text spells a number: 1234.5, 1,234.5, 1.234,5, $12 or 12%."""
 
+import re
 from collections.abc import Collection
 from typing import Literal
 
@@ -15,6 +16,8 @@ _GROUPED = {
     ".": r"^[+-]?[1-9][0-9]{0,2}(\.[0-9]{3})+(,[0-9]*)?$",
 }
 _SPACED = r"^[+-]?[1-9][0-9]{0,2}([\s'’][0-9]{3})+([.,][0-9]*)?$"  # noqa: RUF001
+_NOT_IN_A_NUMBER = re.compile(r"(?ai)[a-df-z]|[0-9][-:/]")
+_NUMBER_WORD = re.compile(r"(?i)\b(true|false|inf|infinity|nan)\b")
 _BOOLEANS = {"true": 1.0, "false": 0.0}
 
 
@@ -54,6 +57,11 @@ POINT, COMMA = NumberStyle(".", ","), NumberStyle(",", ".")
 
 def without_symbols(text: pl.Expr) -> pl.Expr:
     return text.str.replace(rf"^([+-]?){_SYMBOL}\s*|\s*{_SYMBOL}$", "$1")
+
+
+def may_be_number(text: str) -> bool:
+    """False only for what no style reads. It spares a record's words the cost of trying every style."""
+    return not _NOT_IN_A_NUMBER.search(text) or bool(_NUMBER_WORD.search(text))
 
 
 def looks_numeric(text: pl.Series) -> pl.Series:

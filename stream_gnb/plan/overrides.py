@@ -66,7 +66,9 @@ class Overrides:
         if name and (stated or self._saved.get(name) not in FEATURE_ROLES):
             wanted.append(name)
         for path in wanted:
-            if found := self._find_part(path):
+            # A saved name such as "1" is no position in this source.
+            is_absent = not stated and is_position(path) and path not in self._paths
+            if not is_absent and (found := self._find_part(path)):
                 return found
         if needed or (stated and role == Role.ID and self._strict):
             raise self.no_field(name, role)

@@ -113,7 +113,7 @@ class PartReader:
         return found
 
     def _numbers(self, role: Role, column: Column) -> tuple[Floats, list[int]]:
-        numbers, wrong = self.numbers.read(column, self._plan.style_of(self._paths[role] or ""))
+        numbers, wrong = self.numbers.read([column], self._plan.style_of(self._paths[role] or ""))
         return numbers, wrong.tolist()
 
 

@@ -103,8 +103,17 @@ class Plan(msgspec.Struct, frozen=True):
     def column(self, role: Role) -> str | None:
         return next(iter(self.having(role)), None)
 
+    def name_of(self, path: str) -> str:
+        """The name of the feature at this path."""
+        return self.spellings.get(name := path.removeprefix(self.root), name)
+
     def style_of(self, name: str) -> NumberStyle:
         return self.number_styles.get(name, self.number_style)
+
+    @property
+    def root(self) -> str:
+        """What the paths inside the features' object start with."""
+        return f"{self.features or 'features'}."
 
     @property
     def categorical(self) -> tuple[str, ...]:

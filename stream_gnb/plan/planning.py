@@ -162,5 +162,7 @@ def _with_styles(
     )
     usual, others = find_styles(cells, [*plan.having(Role.NUMBER), *measures], separator, mapping.decimal)
     times = cells.filter(pl.col("column").is_in(plan.having(Role.TIME)))
-    time_style = TimeStyle.find(times, mapping.time_format) if needs_time else None
-    return replace(plan, number_style=usual, number_styles=others, time_style=time_style)
+    time_style = TimeStyle.find(times if needs_time else times.clear(), mapping.time_format)
+    return replace(
+        plan, number_style=usual, number_styles=others, time_style=time_style if needs_time else None
+    )

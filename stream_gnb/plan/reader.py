@@ -2,90 +2,96 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache, partial
 from itertools import chain
 
 import numpy as np
+from numpy.typing import NDArray
 
-from stream_gnb.errors import Fault, quoted
+from stream_gnb.errors import Fault
 from stream_gnb.formats.kinds import Kind
 from stream_gnb.formats.table import Column, Table, as_objects
 from stream_gnb.model import Bools, Coded, Feature
 from stream_gnb.plan.batch import Batch
-from stream_gnb.plan.features import NumericFeatures, two_fields
-from stream_gnb.plan.fields import Fields, Layout
+from stream_gnb.plan.faults import nothing_found, two_fields
+from stream_gnb.plan.features import NumericFeatures
+from stream_gnb.plan.fields import Fields
 from stream_gnb.plan.kept import Keeper
+from stream_gnb.plan.layout import Layout
 from stream_gnb.plan.parts import PartReader
 from stream_gnb.plan.plan import Plan
 from stream_gnb.plan.roles import Role
-from stream_gnb.plan.shapes import flat_and_empty, having, misread, paths_of
+from stream_gnb.plan.shapes import flat_and_empty, misread
 from stream_gnb.plan.values import first_given, is_given
 
 
 class BatchReader:
+    """`keep` and `keep_header` are the settings that name what to copy to the predictions."""
+
     def __init__(self, plan: Plan, keep: Sequence[str] = (), keep_header: Sequence[str] = ()) -> None:
         self.plan, self._categorical, self._labels = plan, plan.categorical, plan.having(Role.LABEL)
-        self._fields, self._parts, self._keeper = (
-            Fields(plan),
-            PartReader(plan),
-            Keeper(plan, keep, keep_header),
-        )
+        self._layout = lru_cache(maxsize=8)(partial(Layout, Fields(plan)))
+        self._parts, self._keeper = PartReader(plan), Keeper(plan, keep, keep_header)
 
     def read(self, table: Table) -> Batch:
-        flat, states_no_features = flat_and_empty(table, self.plan.features)
-        layout = self._fields.layout(paths_of(table), bool(flat.any()))
-        columns, faults, readable = _columns(table, layout), dict(table.faults), table.readable()
-        parts = {
-            role: first_given([columns[i] for i in found]) for role, found in layout.parts.items() if found
-        }
+        flat, states_no_features = flat_and_empty(table, self.plan)
+        layout = self._layout(table.paths, bool(flat.any()))
+        columns = table.columns_of(list(chain(*layout.parts.values(), *layout.categories.values())))
+        parts = {role: first_given([columns[i] for i in found]) for role, found in layout.parts.items()}
         absent = Coded([], np.full(len(table), -1))
         labels = self._parts.coded(parts[Role.LABEL]) if Role.LABEL in parts else absent
-        labelled = labels.codes >= 0
 
-        on_label_topic = np.zeros(len(table), bool)
-        if table.records and table.records.from_label_topic is not None:
-            on_label_topic[:] = table.records.from_label_topic
-        events = readable & ~on_label_topic & (table.kinds != Kind.UPDATE) & (table.kinds != Kind.LABEL)
+        # An event is a record that may be one, and that turns out to have features.
+        readable = table.readable()
+        events = readable & ~table.from_label_topic() & (table.kinds != Kind.UPDATE)
         if Role.LABEL_ID in parts:  # A chargeback has fields of its own, which must not make it an event.
-            events &= ~(labelled & is_given(parts[Role.LABEL_ID]) & (flat | bool(self.plan.features)))
-        if self.plan.guessed:
-            faults |= {
-                row: fault for row, fault in misread(table, self.plan, self._labels).items() if events[row]
-            }
-        for index, fault in layout.faults.items():
-            matters = readable if fault.kind in ("label", "id") else events & (flat | layout.is_inside[index])
-            for row in np.flatnonzero(matters & is_given(columns[index])).tolist():
-                faults.setdefault(row, fault)
-
+            is_label = (labels.codes >= 0) & is_given(parts[Role.LABEL_ID])
+            events &= ~(is_label & (flat | bool(self.plan.features)))
+        faults = self._faults_of_shape(table, layout, events, flat)
         numeric = NumericFeatures(table, layout, events, flat, faults)
-        rows, has_later_number = numeric.read(self._parts.numbers)
-        observed = states_no_features | has_later_number | having(table, layout.is_planned & layout.is_inside)
-        observed |= flat & having(table, layout.is_planned & ~layout.is_inside)
-        events &= observed
-
-        kinds, others = table.kinds.copy(), readable & ~events
-        if others.any():
-            is_change = table.kinds != Kind.EVENT
-            kinds[others & labelled & (on_label_topic | (kinds != Kind.UPDATE))] = Kind.LABEL
-            kinds[others & ~labelled & on_label_topic & is_change] = Kind.SKIPPED
-            for row in np.flatnonzero(others & np.isin(kinds, (Kind.EVENT, Kind.INSERT))).tolist():
-                faults.setdefault(row, self._nothing_found(on_label_topic[row]))
+        rows, has_later_number = numeric.read(self.plan, self._parts.numbers)
+        has_planned = table.having(layout.is_planned & layout.is_inside)
+        has_planned |= flat & table.having(layout.is_planned & ~layout.is_inside)
+        events &= has_planned | has_later_number | states_no_features
+        others = readable & ~events
 
         categories: dict[Feature, Coded] = dict.fromkeys(self._categorical, absent)
         for name, found in layout.categories.items():
-            sources = [(columns[i], events & (flat | layout.is_inside[i])) for i in found]
+            sources = [(columns[i], events if layout.is_inside[i] else events & flat) for i in found]
             categories[name] = self._category(name, sources, faults)
         rows = replace(
             rows,
             categories=categories,
-            labels=labels if self._parts.reads(Role.LABEL) else None,
+            labels=labels if self._labels else None,
             weights=self._parts.weights(parts.get(Role.WEIGHT), len(table), faults),
             times=self._parts.times(parts.get(Role.TIME), table, faults),
-            order=layout.order if len(rows.names) == len(layout.names) else _among(layout, rows.names),
+            order=layout.order_of(rows.names),
         )
+        kinds = self._kinds(table, others, labels.codes >= 0, faults) if others.any() else table.kinds
         ids = self._parts.ids(parts.get(Role.ID), parts.get(Role.LABEL_ID), table, others, faults)
         faults = {row: fault for row, fault in faults.items() if readable[row]} | table.faults
         kept = self._keeper.read(table)
         return Batch(rows, table.positions, kinds, faults, ids, kept, dict(numeric.unused), table.records)
+
+    def _faults_of_shape(self, table: Table, layout: Layout, events: Bools, flat: Bools) -> dict[int, Fault]:
+        shapes = misread(table, self.plan, self._labels) if self.plan.guessed else {}
+        faults = {row: fault for row, fault in shapes.items() if events[row]}
+        for row, field, _ in table.given(list(layout.faults)):
+            fault = layout.faults[field]
+            if fault.kind in ("label", "id") or (events[row] and (flat[row] or layout.is_inside[field])):
+                faults.setdefault(row, fault)
+        return faults
+
+    def _kinds(
+        self, table: Table, others: Bools, labelled: Bools, faults: dict[int, Fault]
+    ) -> NDArray[np.int8]:
+        """The `others` are no events. Each is a late label, a change that is skipped, or a fault."""
+        kinds, on_label_topic = table.kinds.copy(), table.from_label_topic()
+        kinds[others & on_label_topic & (kinds != Kind.EVENT)] = Kind.SKIPPED
+        kinds[others & labelled & (kinds != Kind.UPDATE)] = Kind.LABEL
+        for row in np.flatnonzero(others & ((kinds == Kind.EVENT) | (kinds == Kind.INSERT))).tolist():
+            faults.setdefault(row, nothing_found(self.plan, on_label_topic[row]))
+        return kinds
 
     def _category(self, name: str, sources: list[tuple[Column, Bools]], faults: dict[int, Fault]) -> Coded:
         """`sources` are the fields that have this name, each with the records in which it is a feature."""
@@ -99,31 +105,3 @@ class BatchReader:
             counts = np.logical_or.reduce(given)
         coded = self._parts.coded(column)
         return coded if counts.all() else Coded(coded.values, np.where(counts, coded.codes, -1))
-
-    def _nothing_found(self, on_label_topic: bool) -> Fault:
-        label = f"no label at {quoted(self.plan.column(Role.LABEL) or 'label')}"
-        if on_label_topic:
-            return Fault("empty", f"The record has {label}. Check `label`.")
-        place = f" at {quoted(self.plan.features)}" if self.plan.features else ""
-        advice = "Check `features`, `include`, `ignore` and `label`."
-        return Fault("empty", f"The record has no features{place} and {label}. {advice}")
-
-
-def _columns(table: Table, layout: Layout) -> dict[int, Column]:
-    """The fields that are read one at a time, by their numbers, with None where a record lacks one."""
-    wanted = [*chain.from_iterable([*layout.parts.values(), *layout.categories.values()]), *layout.faults]
-    dense, cells = list(table.columns.values()), table.cells
-    columns = {index: dense[index] for index in wanted if index < len(dense)}
-    if sparse := [index for index in dict.fromkeys(wanted) if index >= len(dense)]:
-        slots = np.full(len(cells.names), -1)
-        slots[np.array(sparse) - len(dense)] = range(len(sparse))
-        cells = cells.where((slots >= 0)[cells.fields])
-        values = np.empty((len(sparse), len(table)), object)
-        values[slots[cells.fields], cells.rows] = cells.values
-        columns |= dict(zip(sparse, values.tolist(), strict=True))
-    return columns
-
-
-def _among(layout: Layout, numbers: Sequence[Feature]) -> list[str]:
-    present = {*numbers, *layout.categories}
-    return [name for name in layout.order if name in present]

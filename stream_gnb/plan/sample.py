@@ -26,9 +26,7 @@ def first_records(table: Table) -> Table:
 
 def some_records(table: Table, chosen: Bools) -> Table:
     """With only the fields that they have. What came from the label topic gets the kind of a late label."""
-    kinds, rows = table.kinds, np.flatnonzero(chosen)
-    if table.records and table.records.from_label_topic is not None:
-        kinds = np.where(table.records.from_label_topic, np.int8(Kind.LABEL), kinds)
+    rows, kinds = np.flatnonzero(chosen), np.where(table.from_label_topic(), np.int8(Kind.LABEL), table.kinds)
     if chosen.all():
         return replace(table, kinds=kinds, records=None)
     is_head = chosen[: len(rows)].all()

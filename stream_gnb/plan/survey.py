@@ -13,7 +13,7 @@ from stream_gnb.formats.kinds import Kind
 from stream_gnb.formats.table import Declared, Table
 from stream_gnb.model import MOST_FEATURES
 from stream_gnb.plan.errors import PlanError
-from stream_gnb.plan.fields import is_past_limit
+from stream_gnb.plan.faults import is_past_limit
 from stream_gnb.plan.guess import guess_roles
 from stream_gnb.plan.names import is_within
 from stream_gnb.plan.plan import Plan
@@ -22,6 +22,7 @@ from stream_gnb.plan.sample import late_labels, some_records, text_cells
 from stream_gnb.plan.shapes import flat_and_empty, misread
 
 _DECLARED_ROLES = {Declared.CATEGORY: Role.CATEGORY, Declared.TIME: Role.DATE}
+_MANY_CATEGORIES = 100
 _ITEM = re.compile(r"(?P<list>.+?)(\.[0-9]+)+(?P<field>\..+)?")
 
 
@@ -29,14 +30,10 @@ def guess_fields(
     sample: Table, outline: Plan, ignore: Sequence[str], fixed: bool
 ) -> tuple[dict[str, Role], pl.DataFrame]:
     """The roles by name, and the cells that they were guessed from. `outline` has only the parts' roles."""
-    root = f"{outline.features or 'features'}."
-
-    def name_of(path: str) -> str:
-        return outline.spellings.get(name := path.removeprefix(root), name)
-
+    root, name_of = outline.root, outline.name_of
     sample = _without_misread(sample, outline, ignore)
     late = late_labels(sample, *map(outline.column, (Role.LABEL, Role.ID, Role.LABEL_ID)))
-    flat, _ = flat_and_empty(sample, outline.features)
+    flat, _ = flat_and_empty(sample, outline)
     frames, paths = [text_cells(sample, {}, ())], set[str]()
     for chosen, prefix in ((~late & ~flat, root), (~late & flat, "")):
         if chosen.any() or fixed:
@@ -63,12 +60,16 @@ def guess_fields(
             path for path in labels.names if path not in sample.columns and name_of(path) not in roles
         ]
         roles |= dict.fromkeys(map(name_of, only_there), Role.LABELS_ONLY)
+    if sum(role == Role.CATEGORY for role in roles.values()) > _MANY_CATEGORIES:
+        # Every row has room for every category, so those that few records have would take most of the memory.
+        rare = cells["column"].value_counts().filter(pl.col("count") * 20 < len(sample))["column"]
+        roles |= {name: Role.UNSEEN for name in rare if roles.get(name) == Role.CATEGORY}
     usable = (item for item in roles.items() if not is_past_limit(item[0]))
     return dict(islice(usable, MOST_FEATURES)), cells
 
 
 def _without_misread(sample: Table, outline: Plan, ignore: Sequence[str]) -> Table:
-    ignored = {name.removeprefix(f"{outline.features or 'features'}."): Role.IGNORED for name in ignore}
+    ignored = {outline.name_of(name): Role.IGNORED for name in ignore}
     faults = misread(sample, replace(outline, roles=ignored | outline.roles), outline.having(Role.LABEL))
     if len(faults) * 2 > len(sample):
         raise PlanError(faults[first := min(faults)].reason, int(sample.positions[first]))
