@@ -4,9 +4,9 @@ import os
 from pathlib import Path
 
 from stream_gnb.cli.settings import Settings
-from stream_gnb.errors import InvalidSetting, ModelFileError, quoted
-from stream_gnb.files import Plan
-from stream_gnb.model import StreamingGNB
+from stream_gnb.errors import InvalidSetting, ModelFileError, listed, quoted
+from stream_gnb.model import StreamingGNB, Threshold
+from stream_gnb.plan import Plan, label_of
 
 
 class ModelFile:
@@ -30,9 +30,17 @@ class ModelFile:
                 f"The model could not be saved: the folder of {path} is missing or read-only."
             )
         self.needs_time = in_time and learn
+        self._in_rows = learn and not in_time
+        self.threshold = self._threshold(learn)
 
     def model_for(self, plan: Plan) -> StreamingGNB:
-        return self.saved or self._table.build(plan.categorical)
+        model = self.saved or self._table.build(plan.categorical)
+        if model.half_life and self._in_rows and plan.time_style:
+            raise InvalidSetting(
+                "The half-life counts rows, but labels are waited for by the file's time. "
+                "Use --half-life-seconds, as serve does, or use --delay in place of the wait."
+            )
+        return model
 
     def save(self, model: StreamingGNB, plan: Plan) -> None:
         assert self._path is not None
@@ -48,6 +56,19 @@ class ModelFile:
     def _read(self) -> bytes | None:
         return self._path.read_bytes() if self._path and self._path.exists() else None
 
+    def _threshold(self, learn: bool) -> Threshold | None:
+        """With its class as the saved model spells it."""
+        threshold = self._table.parsed_threshold()
+        if threshold is None or self.saved is None:
+            return threshold
+        classes = {label_of(label): label for label in self.saved.classes}
+        if not learn and threshold.label not in classes:
+            raise InvalidSetting(
+                f"--threshold names {quoted(threshold.label)}, but the classes of {self._path} are "
+                f"{listed(self.saved.classes)}."
+            )
+        return threshold._replace(label=classes.get(threshold.label, threshold.label))
+
     def _check_settings(self, saved: StreamingGNB, in_time: bool, given: frozenset[str]) -> None:
         table = self._table
         for name, asked, actual in (
@@ -60,6 +81,13 @@ class ModelFile:
         ):
             if name in given and asked != actual:
                 raise InvalidSetting(
-                    f"--{name.replace('_', '-')} is {quoted(asked)}, but {self._path} was made with "
-                    f"{'none' if actual is None else quoted(actual)}. Drop the option, or start a new model."
+                    f"`{name}` is {_shown(asked)}, but {self._path} was made with "
+                    f"{'it ' * isinstance(actual, bool)}{_shown(actual)}. "
+                    "Drop the option, or start a new model."
                 )
+
+
+def _shown(value: object) -> str:
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    return "none" if value is None else quoted(value)

@@ -88,6 +88,10 @@ mapping_options = together(
     click.option("--features", metavar="PATH", help="The JSON object that holds the features."),
     click.option("--include", multiple=True, metavar="NAME", help="Use only these features. Repeatable."),
     click.option("--ignore", multiple=True, metavar="NAME", help="Never use this as a feature. Repeatable."),
+    click.option("--numeric", multiple=True, metavar="NAME", help="Use this field as a number. Repeatable."),
+    click.option(
+        "--decimal", type=click.Choice([".", ","]), help="The decimal mark in text. [default: found]"
+    ),
     click.option(
         "--missing",
         multiple=True,

@@ -3,22 +3,30 @@
 import atexit
 import gc
 import os
-import stat
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from stream_gnb.cli.flags import as_flags
 from stream_gnb.cli.interruption import INTERRUPTED
-from stream_gnb.cli.options import model_options
-from stream_gnb.cli.reading import SOME_ROWS_REJECTED, RejectLog, open_input, reader_options
-from stream_gnb.errors import InvalidSetting
+from stream_gnb.cli.options import keep_option, model_options, threshold_option
+from stream_gnb.cli.outputs import protect_inputs
+from stream_gnb.cli.reading import (
+    SOME_ROWS_REJECTED,
+    RejectLog,
+    late_labels_for,
+    open_input,
+    reader_options,
+    replay_options,
+)
 from stream_gnb.service.stopping import StopRequest
 
 if TYPE_CHECKING:
-    from stream_gnb.events import Counts
+    from stream_gnb.files import Reader
+    from stream_gnb.stream import Outcome, Replay
 
 
 @click.command("run")
@@ -34,50 +42,55 @@ if TYPE_CHECKING:
 )
 @reader_options
 @model_options
+@threshold_option
+@keep_option
+@replay_options
 def command(model_path: Path | None, learn: bool, output: str, **options: Any) -> None:
     """Predict each row of a file, then learn from its label.
 
-    FILE is CSV, TSV, JSON Lines or Parquet, or - for stdin; text may be gzipped. Predictions are JSON Lines.
-    A bad row is reported and skipped, and makes the exit status 3.
+    FILE is CSV, TSV, ARFF, JSON Lines or Parquet, or - for stdin; text may be gzipped. Predictions are JSON
+    Lines. A bad row is reported and skipped, and makes the exit status 3.
 
     \b
     Example:
       stream-gnb run payments.csv --label fraud --model payments.gnb --output predictions.jsonl
-      stream-gnb run today.csv --model payments.gnb --no-learn
+      stream-gnb run today.csv --model payments.gnb --no-learn --threshold fraud=0.2 --keep amount
     """
     # Each of polars' threads keeps memory of its own, and more than four do not help on small blocks.
     os.environ.setdefault("POLARS_MAX_THREADS", str(min(os.cpu_count() or 1, 4)))
     from stream_gnb.cli.model_file import ModelFile
+    from stream_gnb.cli.run_summary import RunSummary
     from stream_gnb.cli.settings import load_settings
-    from stream_gnb.events import Counts, MappingCheck, Processor
-    from stream_gnb.files import predict_batch, prediction_lines
+    from stream_gnb.files import prediction_lines
     from stream_gnb.service.logs import logging_to_stderr
+    from stream_gnb.stream import MappingCheck, Processor, Replay
 
     atexit.register(gc.freeze)  # Python would spend a tenth of a second collecting numba's objects.
     settings = load_settings(options)
-    _protect_inputs(output, options["file"], model_path, options["config"])
+    protect_inputs(output, options["file"], model_path, options["config"])
     model_file = ModelFile(model_path, settings, learn)
-    counts, check = Counts(), MappingCheck(place="line")
     with (
-        logging_to_stderr(),
+        logging_to_stderr(reword=as_flags),
         open_input(options, model_file.saved, needs_label=learn, needs_time=model_file.needs_time) as reader,
-        click.open_file(output, "wb") as predictions,
     ):
-        model = model_file.model_for(reader.plan)
-        processor = Processor(model, settings.events, learn=learn, reasons=settings.model.reasons)
+        model, threshold = model_file.model_for(reader.plan), model_file.threshold
+        processor = Processor(
+            model, reader.plan, learn=learn, reasons=settings.model.reasons, threshold=threshold
+        )
         processor.check_names = bool(model.features)
-        rejects = RejectLog(reader.name)
-        with StopRequest() as stop:
-            for batch in stop.until_made(reader):
-                for outcome in predict_batch(batch, processor, check):
-                    predictions.write(prediction_lines(outcome))
-                    predictions.flush()
-                    rejects.report(outcome.rejects)
-                    counts += outcome.counts
+        replay = Replay(processor, late_labels_for(reader, options), options["delay"])
+        summary, rejects, check = RunSummary(), RejectLog(reader.name), MappingCheck(place="line")
+        with click.open_file(output, "wb") as predictions, StopRequest() as stop:
+            for outcome in _outcomes(reader, replay, stop):
+                check.observe(outcome)
+                predictions.write(prediction_lines(outcome))
+                predictions.flush()
+                rejects.report(outcome.rejects)
+                summary.add(outcome)
 
-    click.echo(_summary(counts, rejects.count, learn), err=True)
+    click.echo("\n".join(summary.lines(model, threshold, learn, replay.waiting)), err=True)
     # A file can be run again from its start. What a pipe has taught would be lost.
-    if model_path and counts.learned and (reader.piped or not stop.made):
+    if model_path and summary.counts.learned and (reader.piped or not stop.made):
         model_file.save(model, reader.plan)
         click.echo(f"Saved the model to {model_path}.", err=True)
     elif model_path and learn:
@@ -88,33 +101,9 @@ def command(model_path: Path | None, learn: bool, output: str, **options: Any) -
         sys.exit(SOME_ROWS_REJECTED)
 
 
-def _protect_inputs(output: str, file: str, model: Path | None, config: Path | None) -> None:
-    written = _identity(sys.stdout if output == "-" else output)
-    inputs = {"the input": sys.stdin if file == "-" else file, "the model": model, "the settings": config}
-    for what, source in inputs.items():
-        if source is not None and written is not None and _identity(source) == written:
-            raise InvalidSetting(f"The predictions would overwrite {what}. Give --output another path.")
-
-
-def _identity(file: Any) -> object:
-    """The same for every name of one file, and None for a pipe or a terminal."""
-    is_path = isinstance(file, str | Path)
-    with suppress(OSError, ValueError):
-        if is_path and not Path(file).exists():
-            return Path(file).resolve()
-        status = Path(file).stat() if is_path else os.fstat(file.fileno())
-        if stat.S_ISREG(status.st_mode):
-            return status.st_dev, status.st_ino
-    return None
-
-
-def _summary(counts: "Counts", rejected: int, learn: bool) -> str:
-    summary = (
-        f"Rows: {counts.accepted + rejected:,} read, {counts.predicted:,} predicted, "
-        f"{counts.learned:,} learned, {rejected:,} rejected."
-    )
-    if counts.scored:
-        summary += f" Accuracy: {counts.correct / counts.scored:.2%} of {counts.scored:,}."
-    elif learn and counts.accepted and not counts.learned:
-        summary += " No row had a label: check --label."
-    return summary
+def _outcomes(reader: "Reader", replay: "Replay", stop: StopRequest) -> Iterator["Outcome"]:
+    for batch in stop.until_made(reader):
+        yield from replay.process(batch)
+    # After a stop, labels may yet be on their way, so no wait is over. Those that a delay holds are known.
+    if not (stop.made and replay.waiting):
+        yield from replay.finish()

@@ -1,41 +1,49 @@
-"""The one way in: tell a file's format, and read it as batches."""
+"""The one way in: a file's tables, read as batches by a plan that its first rows give."""
 
 import os
-import re
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
+from functools import partial
+from itertools import chain
 
 import numpy as np
+from msgspec.structs import replace
 
 from stream_gnb.errors import listed, printable
-from stream_gnb.events import Batch, EventMapping
-from stream_gnb.events.values import number_of
-from stream_gnb.files.chunk import Reading
-from stream_gnb.files.columns import read_table
-from stream_gnb.files.csv_file import read_csv
-from stream_gnb.files.json_lines import read_json_lines
-from stream_gnb.files.options import ReadOptions, UnreadableFile
-from stream_gnb.files.parquet import parquet_chunks
-from stream_gnb.files.plan import FEATURE_ROLES, SAMPLE_ROWS, Plan
-from stream_gnb.files.roles import Role
-from stream_gnb.files.source import Block, Source, open_source
+from stream_gnb.files.options import ReadOptions
+from stream_gnb.files.recognition import contents_of
+from stream_gnb.files.source import open_source
+from stream_gnb.formats.contents import Contents, UnreadableFile
+from stream_gnb.formats.kinds import Kind
+from stream_gnb.formats.names import spelling
+from stream_gnb.formats.table import Table, interleave
+from stream_gnb.plan import (
+    FEATURE_ROLES,
+    SAMPLE_ROWS,
+    Batch,
+    BatchReader,
+    EventMapping,
+    Plan,
+    PlanError,
+    Role,
+    guess_plan,
+)
 
-_MOST_HEAD_CHARACTERS = 16 * 2**20
 _BATCHES_AHEAD = 2
 
 
 @dataclass
 class Reader:
-    """Iterate over it once. Every row of the file is in one batch, as a row or as a reject."""
+    """Iterate over it once. Every row of the file is in one batch, whether it is good or bad."""
 
     name: str
     plan: Plan
     description: list[str]  # The format and the plan, as lines for people.
     piped: bool  # If so, it cannot be read again.
+    has_late_labels: bool  # Among its first records.
     batches: Iterator[Batch]
 
     def __iter__(self) -> Iterator[Batch]:
@@ -49,77 +57,76 @@ def read_file(
     options: ReadOptions | None = None,
     saved: Plan | None = None,
 ) -> Iterator[Reader]:
-    """Read CSV, TSV, JSON Lines or Parquet from a path, or from standard input for "-"."""
+    """Read delimited text, ARFF, JSON Lines or Parquet from a path, or from standard input for "-"."""
     mapping, options = mapping or EventMapping(), options or ReadOptions()
     name = "stdin" if path == "-" else printable(os.fspath(path))
     try:
         with open_source(path) as source, ThreadPoolExecutor(1) as thread:
-            reading = _read(source, Path(path).name.lower().removesuffix(".gz"), mapping, options, saved)
-            lines = list(reading.plan.describe())
-            expected = saved.having(*FEATURE_ROLES, Role.WEIGHT) if saved else []
-            if absent := [column for column in expected if column not in reading.plan.roles]:
-                lines.append(f"in the saved model but not in the file: {listed(absent, 30)}")
-            description = [f"{name}: {', '.join(reading.notes)}", *(f"  {line}" for line in lines)]
-            batches = _without_placeholders(reading.batches, mapping)
-            if not source.piped:
-                batches = _read_ahead(batches, thread)
-            yield Reader(name, reading.plan, description, source.piped, batches)
+            if (contents := contents_of(source, mapping, options, saved)) is None:
+                yield Reader(name, saved or Plan(), [f"{name}: empty"], source.piped, False, iter(()))
+                return
+            first_table = _first_with_rows(contents.tables)
+            if source.live and not (
+                source.ended or contents.fixed_columns or len(first_table) >= SAMPLE_ROWS
+            ):
+                options = replace(options, needs_label=False)  # A pipe's first few records may have none.
+            plan = _plan(first_table, contents, mapping, options, saved)
+            read = BatchReader(plan, mapping.keep).read
+            first, rest = read(first_table), map(read, contents.tables)
+            yield Reader(
+                name,
+                plan,
+                _description(name, contents, plan, saved),
+                source.piped,
+                bool((first.kinds == Kind.LABEL).any()),
+                chain([first], rest if source.piped else _read_ahead(rest, thread)),
+            )
     except UnreadableFile as error:
         error.name = name
         raise
 
 
-def _read(
-    source: Source, file_name: str, mapping: EventMapping, options: ReadOptions, saved: Plan | None
-) -> Reading:
-    if options.format == "parquet" or (not options.format and source.starts_with(b"PAR1\x15", b"PAR1\x19")):
-        reading = read_table(parquet_chunks(source), mapping, options, saved)
-        reading.notes.insert(0, "Parquet")
-        return reading
-    if source.starts_with(b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
-        raise UnreadableFile("It is a spreadsheet workbook or a zip archive. Save or unpack it as CSV.")
-
-    blocks = source.blocks(options.encoding)
-    head = _head(blocks, source.live)
-    if not head.strip():
-        return Reading(saved or Plan({}), iter(()), ["empty"])
-    if "\0" in head[:1000].partition("\n")[0]:
-        raise UnreadableFile(
-            f"It is not {options.encoding} text, gzip or Parquet. "
-            'For a spreadsheet\'s "Unicode text", pass --encoding utf-16.'
-        )
-    if options.format == "csv":
-        return read_csv(head, blocks, mapping, options, saved)
-    if re.match(r"\s*(\[\s*(\{|\[|\Z)|\{ *\n\s+\")", head):
-        raise UnreadableFile(
-            "It is one JSON array, or indented JSON. Put one object on each line, as jq -c does."
-        )
-    looks_like_json = re.match(r'\s*\{\s*["}]' if file_name.endswith((".csv", ".tsv")) else r"\s*\{", head)
-    if options.format == "jsonl" or looks_like_json or file_name.endswith((".jsonl", ".ndjson", ".json")):
-        whole_sample = source.ended or head.count("\n") >= SAMPLE_ROWS or not source.live
-        return read_json_lines(head, blocks, mapping, options, saved, whole_sample=whole_sample)
-    return read_csv(head, blocks, mapping, options, saved)
-
-
-def _head(blocks: Iterator[Block], live: bool) -> str:
-    """Enough lines to make a plan; from a pipe, those that have arrived."""
-    head = ""
-    for block in blocks:
-        head += block.text
-        enough = head.count("\n") > SAMPLE_ROWS + 100 or (live and not head.isspace())
-        if (enough and not head.isspace()) or len(head) > _MOST_HEAD_CHARACTERS:
+def _first_with_rows(tables: Iterator[Table]) -> Table:
+    """A pipe may open with bad rows, which say nothing about the columns."""
+    first = next(tables)
+    while not first.readable().any() and len(first) < SAMPLE_ROWS:
+        if (more := next(tables, None)) is None:
             break
-    return head
+        first = interleave([(np.arange(len(first)), first), (np.arange(len(more)) + len(first), more)])
+    return first
 
 
-def _without_placeholders(batches: Iterator[Batch], mapping: EventMapping) -> Iterator[Batch]:
-    """A word for missing may be a number, such as -999, which the file may also spell -999.0."""
-    numbers = [number_of(word, ()) for word in mapping.missing]
-    placeholders = [number for number in numbers if number is not None and not np.isnan(number)]
-    for batch in batches:
-        if placeholders:
-            batch.rows.values = np.where(np.isin(batch.rows.values, placeholders), np.nan, batch.rows.values)
-        yield batch
+def _plan(
+    table: Table, contents: Contents, mapping: EventMapping, options: ReadOptions, saved: Plan | None
+) -> Plan:
+    names_no_label = mapping.label == EventMapping().label and mapping.label not in map(spelling, table.names)
+    if contents.label and names_no_label and options.needs_label and not (saved and saved.column(Role.LABEL)):
+        mapping = replace(mapping, label=contents.label)
+    guess = partial(
+        guess_plan,
+        table,
+        mapping,
+        categorical=options.categorical,
+        saved=saved,
+        fixed_columns=contents.fixed_columns,
+        needs_label=options.needs_label,
+        separator=contents.separator,
+    )
+    try:
+        plan = guess(needs_time=options.needs_time)
+        has_a_clock = plan.column(Role.TIME) or len(plan.having(Role.DATE)) == 1
+        return guess(needs_time=True) if options.wants_time and has_a_clock and not plan.time_style else plan
+    except PlanError as error:
+        raise UnreadableFile(error.reason, error.position) from None
+
+
+def _description(name: str, contents: Contents, plan: Plan, saved: Plan | None) -> list[str]:
+    lines = list(plan.describe())
+    expected = saved.having(*FEATURE_ROLES, Role.WEIGHT) if saved else []
+    if absent := [column for column in expected if column not in plan.roles]:
+        lines.append(f"in the saved model but not in the file: {listed(absent, 30)}")
+    notes = [*contents.notes, *["decimal commas"] * plan.has_decimal_commas]
+    return [f"{name}: {', '.join(notes)}", *(f"  {line}" for line in lines)]
 
 
 def _read_ahead(batches: Iterator[Batch], thread: Executor) -> Iterator[Batch]:

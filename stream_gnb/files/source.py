@@ -11,30 +11,23 @@ import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from stream_gnb.events import MOST_RECORD_BYTES
-from stream_gnb.files.options import UnreadableFile
+from stream_gnb.formats.contents import Block, UnreadableFile
+from stream_gnb.formats.json_records import MOST_RECORD_BYTES
 
 BLOCK_BYTES = 2 * 2**20
-
 
 # How long a pipe may take to fill a block. The first block makes the plan, so it gets longer.
 _FIRST_WAIT_SECONDS = 0.2
 _LATER_WAIT_SECONDS = 0.005
 
 
-class Block(NamedTuple):
-    """Whole lines, each ending in "\\n". Bytes that were not text are lone surrogates."""
-
-    text: str
-    first_line: int
-
-
 class Source:
     """Bytes to read once."""
 
-    def __init__(self, stream: Any, *, piped: bool, live: bool, path: Path | None) -> None:
+    def __init__(self, stream: Any, suffix: str, *, piped: bool, live: bool, path: Path | None) -> None:
+        self.suffix = suffix  # Of the file's name, as it would be unpacked.
         self.piped = piped
         self.live = live  # Take what has arrived, and never wait for a full block.
         self.path = path  # None unless the bytes can be read again from there
@@ -91,7 +84,7 @@ class Source:
                 f"The gzip data is damaged or cut short ({error}). Copy or export the file again."
             ) from None
         except UnicodeError as error:
-            raise UnreadableFile(f"The text does not fit --encoding ({error}).") from None
+            raise UnreadableFile(f"The text does not fit `encoding` ({error}).") from None
 
 
 @contextmanager
@@ -110,9 +103,9 @@ def open_source(path: str | os.PathLike[str]) -> Iterator[Source]:
             file = Path(path)
             stream = stack.enter_context(file.open("rb"))
         piped = not stream.seekable()
-        source = Source(stream, piped=piped, live=piped, path=None if piped else file)
+        suffix = Path(os.fspath(path).lower().removesuffix(".gz")).suffix
+        source = Source(stream, suffix, piped=piped, live=piped, path=None if piped else file)
         if source.starts_with(b"\x1f\x8b"):
-            source = Source(
-                stack.enter_context(gzip.GzipFile(fileobj=stream)), piped=piped, live=False, path=None
-            )
+            unpacked = stack.enter_context(gzip.GzipFile(fileobj=stream))
+            source = Source(unpacked, suffix, piped=piped, live=False, path=None)
         yield source

@@ -1,4 +1,4 @@
-"""Write predictions as JSON Lines: the bytes of `events.encode_predictions`, a column at a time."""
+"""Write predictions as JSON Lines: the bytes of `stream.encode_predictions`, a column at a time."""
 
 import io
 from collections.abc import Sequence
@@ -7,7 +7,8 @@ from typing import Any
 import msgspec
 import polars as pl
 
-from stream_gnb.events import Outcome, encode_predictions, label_text
+from stream_gnb.plan import label_text
+from stream_gnb.stream import Outcome, encode_predictions
 
 _FEW_ROWS = 200  # Below this, setting up the columns costs more than it saves.
 
@@ -15,14 +16,11 @@ _FEW_ROWS = 200  # Below this, setting up the columns costs more than it saves.
 def prediction_lines(outcome: Outcome) -> bytes:
     predictions = outcome.predictions
     segments = list(predictions.segments())
-    if (
-        outcome.predictions.reasons is not None
-        or len(predictions) < _FEW_ROWS * len(segments)
-        or not segments
-    ):
+    if predictions.reasons is not None or len(predictions) < _FEW_ROWS * max(len(segments), 1):
         return b"\n".join([*encode_predictions(outcome), b""])
 
-    ids = _ids_as_json(outcome.ids)
+    ids = None if outcome.ids is None else _as_json(outcome.ids)
+    kept = {_json(path): _as_json(column) for path, column in outcome.kept.items()}
     winners = pl.Series([*map(_json, predictions.classes), "null"]).gather(predictions.best)
     lines = io.BytesIO()
     for start, stop, known in segments:
@@ -31,22 +29,23 @@ def prediction_lines(outcome: Outcome) -> bytes:
         for index in known:
             comma, key = "," * (index != known[0]), _json(label_text(predictions.classes[index]))
             parts += [f"{comma}{key}:", pl.Series(predictions.probabilities[start:stop, index])]
-        parts += ['},"source":{"line":', pl.Series(outcome.positions[start:stop]), "}}"]
+        parts += ['},"source":{"line":', pl.Series(outcome.positions[start:stop]), "}"]
+        for place, (key, column) in enumerate(kept.items()):
+            parts += [f",{key}:" if place else f',"kept":{{{key}:', column[start:stop]]
+        parts.append("}}" if kept else "}")
         # Joining the text is over twice as fast as polars' own JSON writer.
         text = pl.select(pl.format("{}" * len(parts), *map(pl.lit, parts)))
         text.write_csv(lines, include_header=False, quote_style="never")
     return lines.getvalue()
 
 
-def _ids_as_json(ids: Sequence[Any] | None) -> pl.Series | None:
-    if ids is None:
-        return None
-    if isinstance(ids, pl.Series):
-        if ids.dtype.is_integer():
-            return ids.cast(pl.String).fill_null("null")
-        if not ids.str.contains(r'[\x00-\x1f"\\]').any():
-            return ('"' + ids + '"').fill_null("null")
-    return pl.read_lines(b"\n" + msgspec.json.Encoder().encode_lines(ids)).to_series()[1:]
+def _as_json(column: Sequence[Any]) -> pl.Series:
+    if isinstance(column, pl.Series):
+        if column.dtype.is_integer():
+            return column.cast(pl.String).fill_null("null")
+        if column.dtype == pl.String and not column.str.contains(r'[\x00-\x1f"\\]').any():
+            return ('"' + column + '"').fill_null("null")
+    return pl.read_lines(b"\n" + msgspec.json.Encoder().encode_lines(column)).to_series()[1:]
 
 
 def _json(value: Any) -> str:

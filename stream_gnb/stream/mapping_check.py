@@ -1,9 +1,11 @@
 """Stops a stream whose every record is rejected, before all of it drains into dead letters."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from stream_gnb.errors import StreamGNBError, printable
 from stream_gnb.formats.records import Reject
+from stream_gnb.model import Ints
 from stream_gnb.stream.outcome import Outcome
 
 PATIENCE = 1_000
@@ -20,14 +22,18 @@ class MappingCheck:
     place: str = "offset"  # What a position is called.
 
     def observe(self, outcome: Outcome) -> None:
+        self.count(outcome.rejects, outcome.positions, outcome.counts.accepted)
+
+    def count(self, rejects: Sequence[Reject], positions: Ints, accepted: int) -> None:
+        """`positions` are those of the predictions."""
         # Only the rejects ahead of the first prediction count, so that batch size changes nothing.
-        first = outcome.positions[0] if len(outcome.positions) else None
-        leading = [reject for reject in outcome.rejects if first is None or reject.position < first]
-        waiting_only = outcome.counts.accepted and first is None
+        first = positions[0] if len(positions) else None
+        leading = [reject for reject in rejects if first is None or reject.position < first]
+        waiting_only = accepted and first is None
         if not (self.accepted or waiting_only) and leading and self.rejected + len(leading) >= PATIENCE:
             raise all_rejected(leading[0], self.place)
-        self.accepted += outcome.counts.accepted
-        self.rejected += len(outcome.rejects)
+        self.accepted += accepted
+        self.rejected += len(rejects)
 
 
 def all_rejected(example: Reject, place: str = "offset") -> WrongMapping:

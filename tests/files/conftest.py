@@ -26,4 +26,4 @@ def any_block_size(request, monkeypatch):
     """Blocks end inside rows, characters and quotes, and the plan sees only the start."""
     if request.param:
         monkeypatch.setattr("stream_gnb.files.source.BLOCK_BYTES", request.param)
-        monkeypatch.setattr("stream_gnb.files.reader.SAMPLE_ROWS", -80)
+        monkeypatch.setattr("stream_gnb.files.recognition.SAMPLE_ROWS", -80)

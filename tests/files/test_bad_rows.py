@@ -8,8 +8,9 @@ import random
 import pytest
 
 from stream_gnb import StreamGNBError
-from stream_gnb.events import MOST_RECORD_BYTES
 from stream_gnb.files import ReadOptions, read_file
+from stream_gnb.formats.json_records import MOST_RECORD_BYTES
+from stream_gnb.plan import EventMapping
 from tests.files.running import HEADER, as_text, by_hand, payments, stream_gnb
 
 ROWS = payments()
@@ -29,7 +30,7 @@ CLEAN = as_text([HEADER, *ROWS])
         (b"1,1,Per\xfa,ok", "--encoding"),
         (b"1,1,Japan,o\0k", "not text"),
         (b"1,1,Japan," + b"x" * 300, "over the limit"),
-        (b"amount,item_count,country,label", "not a number"),
+        (b"amount,item_count,country,label", "repeats the header"),
         (b"\x1b[2J,1,Japan,ok", r"\u001b[2J"),
     ],
 )
@@ -94,7 +95,7 @@ def test_a_thousand_rejects_before_any_good_row_stop_the_run(run, bad, status):
         (b"gr\xf6\xdfe,label\n1,a\n", "--encoding"),
         (b"x,label,label\n1,a,a\n", 'Several columns are named "label"'),
         (b"label\na\nb\n", "No column is left"),
-        (b"x y label\n1 2 a\n", "--separator"),
+        (b"x:y:label\n1:2:a\n", "--separator"),
         (b"1,2,a\n3,4,b\n", "a position from 1 to 3"),
     ],
 )
@@ -125,7 +126,7 @@ def test_whatever_the_csv_module_writes_is_read_back(tmp_path, seed, any_block_s
         writer.writerow([number, f"<{note}>", "a"])
     (path := tmp_path / "data.csv").write_bytes(text.getvalue().encode())
     read = {}
-    with read_file(path, options=ReadOptions(categorical=("note",))) as reader:
+    with read_file(path, EventMapping(numeric=("x",)), ReadOptions(categorical=("note",))) as reader:
         for batch in reader:
             notes = batch.rows.categories["note"]
             for line, (x,), code in zip(batch.positions, batch.rows.values, notes.codes, strict=True):
@@ -141,7 +142,7 @@ def test_any_bytes_give_rows_or_our_own_error(tmp_path, start):
         (path := tmp_path / "data").write_bytes(start + b"".join(pick.choices(pieces, k=pick.randrange(60))))
         try:
             with read_file(path) as reader:
-                lines = [line for b in reader for line in [*b.positions, *(r.position for r in b.rejects)]]
+                lines = [line for b in reader for line in b.positions]
         except StreamGNBError:
             continue
         assert len(lines) == len(set(lines))

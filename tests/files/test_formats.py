@@ -36,10 +36,10 @@ def test_nested_records_get_a_plan_too(run):
     assert run(gzip.compress(text.encode()), "--label", "out.y", name="x.gz").probabilities == EXPECTED
 
 
-def test_events_are_read_as_on_a_topic():
+def test_events_get_a_plan_as_on_a_topic():
     text = as_json_lines(EVENTS)
     assert stream_gnb("run", "-", "--categorical", "country", stdin=text).probabilities == EXPECTED
-    assert "--categorical" in stream_gnb("run", "-", stdin=text).rejects[1]
+    assert stream_gnb("run", "-", stdin=text).probabilities == EXPECTED
 
 
 def test_an_envelope_is_read_by_its_paths(run):
@@ -88,7 +88,7 @@ def test_parquet_types_are_read(run):
 
 
 def test_parquet_is_read_in_chunks(run, monkeypatch):
-    monkeypatch.setattr("stream_gnb.files.parquet._CELLS", 1)
+    monkeypatch.setattr("stream_gnb.formats.parquet._TABLE_BYTES", 1)
     rows = payments(2_500)
     ran = run(parquet(pl.DataFrame(rows, HEADER, orient="row")))
     assert (ran.probabilities, ran.lines) == (by_hand(rows), list(range(1, 2_501)))

@@ -25,7 +25,7 @@ def dates(format):
 def test_the_plan_is_printed_once(run, any_block_size):
     text = as_text([["id", "paid", *HEADER], *([f"p{n}", "2024-01-31", *row] for n, row in enumerate(ROWS))])
     ran = run(text)
-    assert ran.stderr.splitlines()[:-1] == [
+    assert ran.stderr.partition("Rows:")[0].splitlines() == [
         "data.csv: separated by commas, header on line 1",
         '  label: "label"',
         '  id: "id"',

@@ -63,7 +63,7 @@ def test_no_learn_scores_labels_and_leaves_the_model_alone(run):
     before = Path("m.gnb").read_bytes()
     ran = run(CLEAN, "--model", "m.gnb", "--no-learn")
     right = sum(p["prediction"] == row[3] for p, row in zip(ran.predictions, ROWS, strict=True))
-    assert f"0 learned, 0 rejected. Accuracy: {right / 60:.2%} of 60." in ran.stderr
+    assert f"0 learned, 0 rejected.\nAccuracy {right / 60:.2%} of 60 scored" in ran.stderr
     assert Path("m.gnb").read_bytes() == before
 
 
@@ -76,7 +76,7 @@ def test_no_learn_scores_labels_and_leaves_the_model_alone(run):
         (["--model", "data.csv"], "data.csv is not"),
         (["--separator", "::"], "one ASCII character"),
         (["--encoding", "hex"], "not a text encoding"),
-        (["--time-format", "soon"], "neither a unit"),
+        (["--time-format", "soon", "--time", "amount", "--half-life-seconds", 1], "neither a unit"),
     ],
     ids=str,
 )
@@ -114,7 +114,7 @@ def test_output_never_overwrites_a_redirected_input():
 def test_many_classes_are_predicted_in_parts_without_losing_a_row(run, monkeypatch):
     text = CLEAN.replace("France", "France,x")
     whole = run(text)
-    monkeypatch.setattr("stream_gnb.files.predicting._MOST_PROBABILITIES", 10)
+    monkeypatch.setattr("stream_gnb.stream.replay.MOST_PROBABILITIES", 10)
     assert run(text) == whole and whole.rejects
 
 

@@ -3,9 +3,10 @@ import polars as pl
 import pytest
 
 from stream_gnb import StreamingGNB
-from stream_gnb.events import Batch, Processor, encode_predictions
 from stream_gnb.files import prediction_lines
 from stream_gnb.model import Coded, Rows
+from stream_gnb.plan import Batch
+from stream_gnb.stream import Processor, encode_predictions
 
 COUNT = 3_000
 IDS = {
@@ -14,6 +15,10 @@ IDS = {
     "text": pl.Series([None, *(f"é{{}} {n}" for n in range(1, COUNT))]),
     "text to escape": pl.Series([f'"\\\n\x01\x7f{n}' for n in range(COUNT)]),
     "from JSON": [None, 1.5, True, "a\r\n", 2**63] * (COUNT // 5),
+}
+KEPT = {
+    "integers": {'a"{}': IDS["text to escape"]},
+    "text": {"x": pl.Series([None, 1e300, 0.5] * (COUNT // 3)), "y.z": [{"a": [1]}, None] * (COUNT // 2)},
 }
 
 
@@ -27,7 +32,8 @@ def test_the_column_writer_gives_the_bytes_of_the_event_encoder(ids, classes, mo
     values = random.normal(size=(COUNT, 1)) + 30 * codes[:, None] * random.random((COUNT, 1)) ** 0.01
     values[-500:, 0] = np.linspace(-20, 80, 500)
     codes[-500:] = -1
-    batch = Batch(Rows(["x"], values, labels=Coded(classes, codes)), np.arange(COUNT) * 2, IDS[ids])
+    rows = Rows(["x"], values, labels=Coded(classes, codes))
+    batch = Batch(rows, np.arange(COUNT) * 2, np.zeros(COUNT, np.int8), ids=IDS[ids], kept=KEPT.get(ids, {}))
     outcome = Processor(StreamingGNB()).process(batch)
     expected = encode_predictions(outcome)
 

@@ -6,13 +6,23 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import islice, takewhile
 from typing import NamedTuple
 
-from stream_gnb.files.cells import BadRow, read_cells
-from stream_gnb.files.names import is_position, spelling
-from stream_gnb.files.options import ReadOptions
+from stream_gnb.formats.delimited.cells import BadRow, read_cells, single_spaced
+from stream_gnb.formats.names import is_position, spelling
 
 _SEPARATORS = "\t;|,"  # the rarest in ordinary text first, since that one wins a tie
-_ROWS = 100
+_MOST_ROWS, _LEAST_ROWS, _MOST_CHARACTERS = 100, 8, 500_000  # Of a wide table, fewer rows are looked at.
+_ALIGNED = re.compile(r"^[^\t;|,]*$|[^\s;|,]  +[^\s;|,]")  # No other separator, or a gap within a field.
 _NUMBER = re.compile(r"[+-]?[$€£]?(\d[\d.,]*|[.,]\d+)([eE][+-]?\d+)? ?[%€]?")
+
+
+class Hints(NamedTuple):
+    """What the user, or a saved model, says of the table. None leaves the choice to `find_layout`."""
+
+    separator: str | None
+    header: bool | None
+    label: str  # Its name or position.
+    missing: Collection[str]
+    columns: Sequence[str]  # Their names, should the file have no header.
 
 
 class Layout(NamedTuple):
@@ -36,21 +46,20 @@ class _Row(NamedTuple):
         return not is_position(column) and spelling(column) in map(spelling, self.cells)
 
 
-def find_layout(
-    lines: Sequence[str], label: str, missing: Collection[str], options: ReadOptions
-) -> Layout | None:
+def find_layout(lines: Sequence[str], hints: Hints) -> Layout | None:
     """None if no line holds a row."""
-    hint = re.fullmatch(r'"?sep=([\t -!#-~])"?\s*', lines[0]) if lines else None
-    skipped = 1 if hint else 0
-    separators = options.separator or (hint[1] if hint else _SEPARATORS)
-    tables = {separator: list(islice(_rows(lines, separator, skipped), _ROWS)) for separator in separators}
+    label = hints.label
+    excel_line = re.fullmatch(r'"?sep=([\t -!#-~])"?\s*', lines[0]) if lines else None
+    skipped = 1 if excel_line else 0
+    separators = hints.separator or (excel_line[1] if excel_line else _likely_separators(lines))
+    tables = {separator: list(_first_rows(lines, separator, skipped)) for separator in separators}
     separator = max(tables, key=lambda separator: _fitness(tables[separator], label))
     rows = tables[separator]
     if not rows:
         return None
 
     fields = _usual_width(rows)
-    header = None if options.header is False else _header(rows, fields, label, missing, options.header)
+    header = None if hints.header is False else _header(rows, fields, hints)
     if header is None:
         width = max(_filled_width(row) for row in rows if len(row.cells) == fields)
         if label.isdecimal() and int(label) <= fields:
@@ -69,13 +78,25 @@ def find_layout(
     return Layout(separator, names[:width], header.first_line, header.last_line, max(fields, width))
 
 
-def _rows(lines: Sequence[str], separator: str, start: int) -> Iterator[_Row]:
-    while start < len(lines):
+def _likely_separators(lines: Sequence[str]) -> str:
+    """Any table's text has spaces in it, so they are tried only where the columns look aligned."""
+    starts = [line[:1_000] for line in islice(filter(str.strip, lines), _MOST_ROWS)]
+    aligned = sum(_ALIGNED.search(start) is not None for start in starts)
+    return _SEPARATORS + " " * (aligned * 2 > len(starts))
+
+
+def _first_rows(lines: Sequence[str], separator: str, start: int) -> Iterator[_Row]:
+    if separator == " ":
+        # numpy and gnuplot write the header as a comment.
+        lines = [single_spaced(line.removeprefix("#")) for line in lines]
+    count = characters = 0
+    while start < len(lines) and count < (_MOST_ROWS if characters < _MOST_CHARACTERS else _LEAST_ROWS):
         try:
             cells, length = read_cells(lines, start, separator)
         except BadRow:
             cells, length = [], 1
         if any(cells := [cell.strip() for cell in cells]):
+            count, characters = count + 1, characters + len(lines[start])
             yield _Row(start + 1, start + length, cells)
         start += length
 
@@ -105,9 +126,7 @@ def _filled_width(row: _Row) -> int:
     return max(position for position, cell in enumerate(row.cells, 1) if cell)
 
 
-def _header(
-    rows: list[_Row], fields: int, label: str, missing: Collection[str], stated: bool | None
-) -> _Row | None:
+def _header(rows: list[_Row], fields: int, hints: Hints) -> _Row | None:
     width = max(_filled_width(row) for row in rows if len(row.cells) == fields)
     # A title is narrower than the table, or mostly empty where a spreadsheet padded it.
     wide = [row for row in rows if len(row.cells) >= width - 1 and sum(map(bool, row.cells)) * 2 > width]
@@ -115,14 +134,14 @@ def _header(
         wide = rows
     words = [row for row in wide if not row.numbers]
     for row in [*words, *wide[:1]]:
-        if row.names(label):
+        if row.names(hints.label):
             return row
 
     first = next(row for row in [*wide, *rows] if len(row.cells) >= width or row in words[:1])
     below = [row for row in rows if row.first_line > first.last_line and len(row.cells) == fields]
-    if stated or _stands_out(first, below, missing):
+    if hints.header or _stands_out(first, below, hints.missing):
         return first
-    return next((row for row in rows if not row.numbers and row.names(label)), None)
+    return next((row for row in rows if not row.numbers and row.names(hints.label)), None)
 
 
 def _stands_out(row: _Row, below: list[_Row], missing: Collection[str]) -> bool:

@@ -1,9 +1,10 @@
 """Read one row of delimited text with the `csv` module, without letting a stray quote swallow others."""
 
 import csv
+import re
 from collections.abc import Iterator, Sequence
 
-from stream_gnb.events import MOST_RECORD_BYTES
+from stream_gnb.formats.json_records import MOST_RECORD_BYTES
 
 MOST_LINES_PER_ROW = 1_000
 UNCLOSED_QUOTE = ("malformed", "A quote opens a field and does not close it. Close the quote, or remove it.")
@@ -12,11 +13,17 @@ csv.field_size_limit(max(csv.field_size_limit(), MOST_RECORD_BYTES))
 
 
 class BadRow(Exception):
-    """Carries a reject's kind and reason. It concerns the row's first line only."""
+    """Carries a fault's kind and reason. It concerns the row's first line only."""
 
 
 class OpenQuote(BadRow):
     """The lines ran out inside a quoted field, which later lines may yet close."""
+
+
+def single_spaced(text: str) -> str:
+    """Columns that are aligned with spaces and tabs, as fields with one space between them."""
+    text = re.sub("  +", " ", text.replace("\t", " "))
+    return text.replace("\n ", "\n").replace(" \n", "\n").strip(" ")
 
 
 def read_cells(lines: Sequence[str], start: int, separator: str) -> tuple[list[str], int]:
@@ -24,8 +31,8 @@ def read_cells(lines: Sequence[str], start: int, separator: str) -> tuple[list[s
     if len(lines[start]) > MOST_RECORD_BYTES:
         raise BadRow("limit", f"The line is over the limit of {MOST_RECORD_BYTES:,} bytes. Shorten it.")
     if "\0" in lines[start]:
-        raise BadRow("malformed", "The line is not text in this encoding. Try --encoding cp1252.")
-    if '"' not in lines[start] and separator != " ":
+        raise BadRow("malformed", "The line is not text in this encoding. Try `encoding=cp1252`.")
+    if '"' not in lines[start]:
         return lines[start].split(separator), 1
     # A row on one line may have spaces around its quotes. One that takes several must be strictly right.
     strict = lines[start].count('"') % 2 == 1

@@ -1,42 +1,62 @@
 """Cut delimited text into cells, keeping each row's line number.
 
 polars reads the regular lines: those that hold one row, with the usual number of fields. `read_cells`
-reads the others one at a time. Each line ends up in a row, in a reject, or is empty.
+reads the others one at a time. Each line ends up in a row, has a fault, or is empty.
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
-from stream_gnb.events import MOST_RECORD_BYTES, Reject
-from stream_gnb.files.cells import UNCLOSED_QUOTE, BadRow, OpenQuote, read_cells
-from stream_gnb.files.chunk import Chunk
-from stream_gnb.files.layout import Layout
-from stream_gnb.files.source import Block
+from stream_gnb.errors import Fault
+from stream_gnb.formats.contents import Block
+from stream_gnb.formats.delimited.cells import UNCLOSED_QUOTE, BadRow, OpenQuote, read_cells, single_spaced
+from stream_gnb.formats.delimited.layout import Layout
+from stream_gnb.formats.json_records import MOST_RECORD_BYTES
 
 NOT_TEXT = re.compile("[\ud800-\udfff\0]")
+_MOST_CELLS = 2_000_000  # In one frame. A bad line takes a whole row, however short it is.
 
 
-def split_blocks(blocks: Iterable[Block], layout: Layout) -> Iterator[Chunk]:
-    """The cells as text. A block gives a chunk, even an empty one."""
+class TextRows(NamedTuple):
+    frame: pl.DataFrame  # Of text. A line that was no row is all null,
+    lines: NDArray[np.int64]
+    faults: dict[int, Fault]  # and has its fault here, by its index in the frame.
+
+
+def split_blocks(blocks: Iterable[Block], layout: Layout) -> Iterator[TextRows]:
+    """A block gives rows, even if they are none."""
     held = Block("", 0)  # from a quote that is still open
-    for block in blocks:
+    for block in _at_most(max(_MOST_CELLS // len(layout.names), 1), blocks):
         if held.text:
             block = Block(held.text + block.text, held.first_line)
-        chunk, held = _split(block, layout, final=False)
-        yield chunk
+        rows, held = _split(block, layout, final=False)
+        yield rows
     if held.text:
         yield _split(held, layout, final=True)[0]
 
 
-def _split(block: Block, layout: Layout, *, final: bool) -> tuple[Chunk, Block]:
-    data = _utf8(block.text)
+def _at_most(count: int, blocks: Iterable[Block]) -> Iterator[Block]:
+    """The same text, in blocks of at most this many lines."""
+    for block in blocks:
+        if block.text.count("\n") <= count:
+            yield block
+            continue
+        lines = block.text.split("\n")[:-1]
+        for start in range(0, len(lines), count):
+            yield Block("\n".join([*lines[start : start + count], ""]), block.first_line + start)
+
+
+def _split(block: Block, layout: Layout, *, final: bool) -> tuple[TextRows, Block]:
+    data = _utf8(single_spaced(block.text) if layout.separator == " " else block.text)
     lines = pl.read_lines(data).to_series()[1:]
     regular = _regular(lines, layout, has_quotes=b'"' in data, has_nulls=b"\0" in data)
-    rows: dict[int, list[str]] = {}
-    rejects = []
+    rows: dict[int, Sequence[str | None]] = {}
+    faults: dict[int, Fault] = {}
     held = Block("", 0)
 
     texts = [] if regular.all() else lines.to_list()
@@ -52,7 +72,7 @@ def _split(block: Block, layout: Layout, *, final: bool) -> tuple[Chunk, Block]:
                 regular[start:] = False
                 break
             # Only this line goes: a stray quote must not swallow the rows below it.
-            rejects.append(Reject(block.first_line + start, *error.args))
+            rows[start], faults[start] = [None] * len(layout.names), Fault(*error.args)
             continue
         stop = start + length
         regular[start:stop] = False
@@ -68,7 +88,8 @@ def _split(block: Block, layout: Layout, *, final: bool) -> tuple[Chunk, Block]:
         order = np.argsort(places)
         frame, places = pl.concat([frame, others])[order], places[order]
     frame.columns = layout.names
-    return Chunk(frame, places + block.first_line, rejects), held
+    by_index = dict(zip(np.searchsorted(places, list(faults)).tolist(), faults.values(), strict=True))
+    return TextRows(frame, places + block.first_line, by_index), held
 
 
 def _utf8(text: str) -> bytes:
@@ -94,8 +115,6 @@ def _regular(lines: pl.Series, layout: Layout, *, has_quotes: bool, has_nulls: b
     checks.append(line.str.contains(rf'[^\s"{separator}]'))  # not an empty row
     if strays := layout.fields - len(layout.names):
         checks.append(line.str.ends_with(layout.separator * strays))
-    if layout.separator == " ":
-        checks.append(~line.str.contains("^ |  "))
     return lines.to_frame().select(pl.all_horizontal(checks)).to_series().to_numpy(writable=True)
 
 

@@ -1,0 +1,1 @@
+"""CSV, TSV and their kin. Start at `reading.py`."""
