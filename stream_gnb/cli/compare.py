@@ -6,8 +6,16 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from stream_gnb.cli.reading import SOME_ROWS_REJECTED, RejectLog, open_input, reader_options
-from stream_gnb.errors import InvalidSetting
+from stream_gnb.cli.options import threshold_option
+from stream_gnb.cli.reading import (
+    SOME_ROWS_REJECTED,
+    RejectLog,
+    late_labels_for,
+    open_input,
+    reader_options,
+    replay_options,
+)
+from stream_gnb.cli.scores import check_report, print_json, score_options, write_report
 
 if TYPE_CHECKING:
     from stream_gnb.evaluation.comparison import Comparison
@@ -15,87 +23,100 @@ if TYPE_CHECKING:
 
 @click.command("compare")
 @reader_options
-@click.option(
-    "--delay", type=click.IntRange(0), default=0, metavar="N", help="Hold each label back for N rows."
-)
-@click.option("--json", "as_json", is_flag=True, help="Print JSON in place of the table.")
-@click.option(
-    "--report",
-    type=click.Path(dir_okay=False, writable=True, path_type=Path),
-    help="Also write an HTML file with charts. Needs stream-gnb[report].",
-)
-def command(delay: int, as_json: bool, report: Path | None, **options: Any) -> None:
-    """Score this model beside River's on your own file.
+@replay_options
+@threshold_option
+@click.option("--peers", is_flag=True, help="Add River's linear model, tree and forest, which are slower.")
+@score_options
+def command(peers: bool, positive: str | None, as_json: bool, report: Path | None, **options: Any) -> None:
+    """Score this model beside River's on your own file, and choose a threshold.
 
-    Each row is predicted and then learned by the default model, the adaptive one, River's GaussianNB,
-    and two baselines: the majority class, and the last known label. A bad row is reported, is left out
-    for every model, and makes the exit status 3.
+    Each row is predicted and then learned by the default model, the adaptive and the plain one, River's
+    GaussianNB, and two baselines: the majority class, and the last known label. A bad row is reported,
+    is left out for every model, and makes the exit status 3.
 
     \b
     Example:
       stream-gnb compare payments.csv --label fraud --delay 100 --report payments.html
     """
+    check_report(report, Path(options["file"]), options["config"])
+    comparison = _compare(options, peers, positive)
+    (_print_json if as_json else _print_tables)(comparison)
     if report:
-        # Before the work, so that a missing extra or a wrong path wastes no time.
-        from stream_gnb.evaluation.report import render_report
-
-        _check_report_path(report, Path(options["file"]), options["config"])
-    from stream_gnb.atomic import write_atomically
-
-    comparison = _compare(options, delay)
-    (_print_json if as_json else _print_table)(comparison)
-    if report:
-        write_atomically(report, render_report(comparison).encode())
-        click.echo(f"Wrote {report}.", err=True)
+        _write_report(report, comparison)
     if comparison.rows_rejected:
         sys.exit(SOME_ROWS_REJECTED)
 
 
-def _check_report_path(report: Path, *inputs: Path | None) -> None:
-    if not report.parent.is_dir():
-        raise InvalidSetting(f"There is no folder {report.parent}. Make it, or give --report another path.")
-    if report.exists() and any(path and path.exists() and report.samefile(path) for path in inputs):
-        raise InvalidSetting("The report would overwrite the input. Give --report another path.")
-
-
-def _compare(options: dict[str, Any], delay: int) -> "Comparison":
+def _compare(options: dict[str, Any], peers: bool, positive: str | None) -> "Comparison":
     from stream_gnb.cli.settings import load_settings
     from stream_gnb.cli.terminal import showing_progress
-    from stream_gnb.evaluation.comparison import Comparison
+    from stream_gnb.evaluation.comparison import USUAL, WITH_PEERS, Comparison
 
+    settings = load_settings(options)
     with open_input(options, needs_label=True) as reader, showing_progress() as progress:
-        comparison = Comparison(reader.name, reader.plan.categorical, delay, load_settings(options).events)
+        comparison = Comparison(
+            reader.name,
+            WITH_PEERS if peers else USUAL,
+            plan=reader.plan,
+            categorical=reader.plan.categorical,
+            delay=options["delay"],
+            late_labels=late_labels_for(reader, options),
+            positive=positive,
+            threshold=settings.model.parsed_threshold(),
+        )
         rejects, task = RejectLog(reader.name), progress.add_task("Comparing", total=None)
         for rejected in comparison.run(reader):
             if rejected:
                 progress.stop()  # click writes past the bar, and would garble it.
                 rejects.report(rejected)
                 progress.start()
-            progress.update(task, completed=comparison.rows_labelled)
+            progress.update(task, completed=comparison.counts.predicted)
     return comparison
 
 
-def _print_table(comparison: "Comparison") -> None:
-    from stream_gnb.cli.terminal import print_table
-    from stream_gnb.evaluation.wording import HEADINGS, cells, headline, notes
+def _print_tables(comparison: "Comparison") -> None:
+    from stream_gnb.cli.terminal import print_tables
+    from stream_gnb.evaluation.verdict import TITLES, headline, score_table
+    from stream_gnb.evaluation.wording import threshold_table
 
-    click.echo(headline(comparison) + "\n")
-    print_table(HEADINGS, map(cells, comparison.scores()), figures=range(1, 5))
-    click.echo("\n" + "\n".join(notes(comparison)))
+    tables = [score_table(comparison)]
+    if (positive := comparison.positive) is not None and (rows := comparison.thresholds("default")):
+        tables.append(threshold_table(positive, rows, TITLES["default"]))
+    print_tables(headline(comparison), tables)
 
 
 def _print_json(comparison: "Comparison") -> None:
-    import msgspec
-
-    fields = (
-        "source",
-        "delay",
-        "rows_scored",
-        "rows_labelled",
-        "rows_unlabelled",
-        "rows_rejected",
-        "classes",
+    print_json(
+        {
+            "source": comparison.source,
+            "delay": comparison.delay,
+            "rows_scored": comparison.card.rows,
+            "rows_labelled": comparison.counts.learned,
+            "rows_unlabelled": comparison.rows_unlabelled,
+            "rows_rejected": comparison.rows_rejected,
+            "classes": comparison.classes,
+            "categorical": comparison.categorical,
+            "positive": comparison.positive,
+            "best_of_river": comparison.best_of_river,
+            "models": comparison.scores(),
+            "thresholds": comparison.thresholds("default"),
+        }
     )
-    summary = {field: getattr(comparison, field) for field in fields}
-    summary |= {"categorical": comparison.categorical, "models": comparison.scores()}
-    click.echo(msgspec.json.format(msgspec.json.encode(summary)))
+
+
+def _write_report(report: Path, comparison: "Comparison") -> None:
+    from stream_gnb.evaluation.contenders import BASELINES
+    from stream_gnb.evaluation.verdict import TITLES, headline, score_table
+
+    models = {TITLES[name]: line for name, line in comparison.timelines.items() if name not in BASELINES}
+    baselines = {TITLES[name]: comparison.timelines[name] for name in BASELINES}
+    write_report(
+        report,
+        Path(comparison.source).name,
+        headline(comparison),
+        [score_table(comparison)],
+        {title: timeline.whole for title, timeline in models.items()},
+        comparison.positive,
+        comparison.threshold,
+        (models, baselines),
+    )

@@ -1,19 +1,24 @@
 """`stream-gnb demo`"""
 
-from collections import Counter
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 if TYPE_CHECKING:
-    from stream_gnb.evaluation.race import Finish, Racer
+    from stream_gnb.evaluation.comparison import Comparison
+    from stream_gnb.plan.batch import Batch
+    from stream_gnb.stream.scorecard import Quality
+
+Samples = list[tuple[dict[Any, Any], Any]]
+ROWS = 10_000  # River's models take seconds for these, and the whole set would keep a newcomer waiting.
+COLUMNS = ("Avg prec.", "Precision", "Recall", "Log loss", "Accuracy")
 
 
 @click.command("demo")
 @click.option("--kafka", is_flag=True, help="Also go through a local Apache Kafka. Needs Java and Maven.")
 def command(kafka: bool) -> None:
-    """Watch the model learn a real data set, beside River's GaussianNB.
+    """Watch the model learn a real data set, beside four of River's.
 
     The data ships with River, so none is downloaded. With --kafka, a temporary broker starts on 127.0.0.1,
     a worker serves the same rows from a topic, and its predictions are read back.
@@ -23,60 +28,73 @@ def command(kafka: bool) -> None:
       stream-gnb demo
       stream-gnb demo --kafka
     """
-    from river.datasets import Shuttle
-
     from stream_gnb.cli.terminal import showing_progress
 
-    racers, samples = _racers(kafka), list(Shuttle())
-    click.echo(f"Statlog Shuttle (UCI): {len(samples):,} sensor readings, normal or anomalous.")
-    click.echo("Each row is predicted, and then its label is learned.\n")
-    with showing_progress() as progress:
-        finishes = {
-            name: race(samples, partial(progress.advance, progress.add_task(name, total=len(samples))))
-            for name, race in racers.items()
-        }
-    _print_results(finishes)
-
-    majority = max(Counter(label for _, label in samples).values()) / len(samples)
-    click.echo(f'\nAlways answering "normal" would score {majority:.2%}.')
-    click.echo("Timed just now, from memory: stream-gnb in batches, River a row at a time.")
-    if kafka:
-        click.echo("On Kafka: one exactly-once worker, from its start to its last commit.")
-    click.echo("Try your own data: stream-gnb compare FILE --label COLUMN")
-
-
-def _racers(kafka: bool) -> "dict[str, Racer]":
-    from stream_gnb.evaluation.race import race_ours, race_river
-    from stream_gnb.evaluation.wording import TITLES
-
-    racers: dict[str, Racer] = {
-        TITLES["default"]: partial(race_ours, adaptive=False),
-        TITLES["adaptive"]: partial(race_ours, adaptive=True),
-        TITLES["river"]: race_river,
-    }
     if kafka:
         from stream_gnb.cli.demo_kafka import race_on_kafka
         from stream_gnb.local.jvm import kafka_jars
-        from stream_gnb.service.logs import logging_to_stderr
 
-        with logging_to_stderr():
+        with showing_progress():
             kafka_jars()  # Without Java or Maven, say so before anything else.
-        racers["stream-gnb on Kafka"] = race_on_kafka
-    return racers
+    click.echo("Statlog Shuttle (UCI): sensor readings, of which a few are anomalies.")
+    click.echo("Each row is predicted, and then its label is learned.\n")
+    with showing_progress() as progress:
+        task = progress.add_task("Five models", total=None)
+        from river.datasets import Shuttle
+
+        from stream_gnb.evaluation.comparison import Comparison
+        from stream_gnb.evaluation.contenders import RIVERS
+
+        samples = list(Shuttle())
+        comparison = Comparison("Shuttle", ["default", *RIVERS])
+        for _ in comparison.run([_batch(samples[:ROWS])]):
+            progress.update(task, completed=comparison.counts.predicted, total=ROWS)
+        on_kafka = None
+        if kafka:
+            task = progress.add_task("On Kafka", total=len(samples))
+            card, seconds = race_on_kafka(samples, ROWS, partial(progress.advance, task))
+            on_kafka = card.quality(), len(samples) / seconds
+    _print_results(comparison, on_kafka)
 
 
-def _print_results(finishes: "dict[str, Finish]") -> None:
+def _batch(samples: Samples) -> "Batch":
+    import numpy as np
+
+    from stream_gnb.model import Coded, Rows
+    from stream_gnb.plan.batch import Batch
+
+    features, labels = zip(*samples, strict=True)
+    rows = Rows(list(features[0]), np.array([list(x.values()) for x in features]), labels=Coded.of(labels))
+    return Batch(rows, np.arange(len(rows)), np.zeros(len(rows), np.int8))
+
+
+def _print_results(comparison: "Comparison", on_kafka: "tuple[Quality | None, float] | None") -> None:
     from stream_gnb.cli.terminal import print_table
-    from stream_gnb.evaluation.wording import TITLES
+    from stream_gnb.evaluation.verdict import TITLES, three_digits
+    from stream_gnb.evaluation.wording import quality_columns
 
-    river = finishes[TITLES["river"]]
-    ratios = {
-        name: f"{river.seconds / finishes[name].seconds:,.0f}x"
-        for name in TITLES.values()
-        if name in finishes
-    }
-    rows = [
-        (name, f"{finish.accuracy:.2%}", f"{finish.rows / finish.seconds:,.0f}", ratios.get(name, ""))
-        for name, finish in finishes.items()
-    ]
-    print_table(["Model", "Accuracy", "Rows/s", "Times River's"], rows, figures=range(1, 4))
+    def row(title: str, quality: "Quality", rows_per_second: float) -> list[str]:
+        cells = quality_columns(quality, rare=True)
+        return [title, *(cells[heading] for heading in COLUMNS), three_digits(rows_per_second)]
+
+    qualities, speed = comparison.qualities, comparison.rows_per_second
+    rows = [row(TITLES[name], quality, speed(name)) for name, quality in qualities.items()]
+    if on_kafka and on_kafka[0]:
+        rows.insert(1, row("stream-gnb on Kafka", on_kafka[0], on_kafka[1]))
+    print_table(["Model", *COLUMNS, "Rows/s"], rows, figures=range(1, len(COLUMNS) + 2))
+
+    card, best = comparison.card, comparison.best_of_river
+    usual = max(card.class_rows.values()) / card.rows
+    click.echo(
+        f'\nOf these {comparison.counts.predicted:,} rows, always answering "normal" gets {usual:.2%}.'
+    )
+    click.echo("So look at average precision: how well a model ranks the anomalies, from 0 to 1.")
+    ours, theirs = (qualities[name].average_precision for name in ("default", best))
+    click.echo(
+        f"The best of River's is {TITLES[best]}, with {theirs:.3f}. "
+        f"stream-gnb has {ours:.3f}, at {speed('default') / speed(best):,.0f} times the speed."
+    )
+    click.echo("Timed just now, from memory: stream-gnb in batches, River a row at a time.")
+    if on_kafka:
+        click.echo("On Kafka: one exactly-once worker over the whole set, from its start to its last commit.")
+    click.echo("Try your own data: stream-gnb compare FILE --label COLUMN --peers")

@@ -4,18 +4,22 @@ import json
 import logging
 import signal
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
+import numpy as np
+
+from stream_gnb.cli.demo import Samples
 from stream_gnb.errors import StreamGNBError
-from stream_gnb.evaluation.race import Advance, Finish, Samples
-from stream_gnb.events import Processor, Records
 from stream_gnb.kafka import KafkaSettings, Worker, publish, read_topic
 from stream_gnb.local.broker import LocalBroker
-from stream_gnb.model import StreamingGNB
+from stream_gnb.model import Coded
 from stream_gnb.service.metrics import Monitor
 from stream_gnb.stream.outcome import Outcome
+from stream_gnb.stream.scorecard import Scorecard, Scored
 
 log = logging.getLogger(__name__)
+
+Advance = Callable[[int], None]  # Told how many more rows are done.
 
 
 class _Watcher(Monitor):
@@ -30,8 +34,8 @@ class _Watcher(Monitor):
         self._on_commit(sum(outcome.counts.predicted for outcome in outcomes))
 
 
-def race_on_kafka(samples: Samples, advance: Advance) -> Finish:
-    """Scored on the predictions that a reader of the output topic gets."""
+def race_on_kafka(samples: Samples, scored: int, advance: Advance) -> tuple[Scorecard, float]:
+    """The scorecard of the first `scored` predictions on the output topic, and the seconds for all."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the broker's folder is removed.
     log.info("Starting Apache Kafka on 127.0.0.1.")
     with LocalBroker() as broker:
@@ -41,8 +45,6 @@ def race_on_kafka(samples: Samples, advance: Advance) -> Finish:
         sent = publish(settings, settings.input_topic, [records], partitions=1)
         log.info('Sent %s events to "%s" on %s.', f"{sent:,}", settings.input_topic, settings.servers)
 
-        # Compiling is not timed.
-        Processor(StreamingGNB()).process_records(Records([value for _, value in records[:9]], range(9)))
         watcher, started = _Watcher(advance), time.perf_counter()
         Worker(settings, monitor=watcher).run()
 
@@ -58,6 +60,10 @@ def race_on_kafka(samples: Samples, advance: Advance) -> Finish:
     predictions = list(map(json.loads, published))
     if [prediction["id"] for prediction in predictions] != list(range(sent)):
         raise StreamGNBError(f"The {sent:,} events did not get one prediction each. Please report this.")
-    guesses = [prediction["prediction"] for prediction in predictions]
-    right = [guess == y for guess, (_, y) in zip(guesses, samples, strict=True) if guess is not None]
-    return Finish(sent, sum(right) / len(right), watcher.last_commit - started)
+    predictions, labels = predictions[:scored], Coded.of([y for _, y in samples[:scored]])
+    places = {label: place for place, label in enumerate(labels.values)}
+    probabilities = [[p["probabilities"].get(str(label), 0.0) for label in places] for p in predictions]
+    predicted = [places.get(p["prediction"], -1) for p in predictions]
+    card = Scorecard()
+    card.record(Scored(labels.values, np.array(probabilities), np.array(predicted), labels))
+    return card, watcher.last_commit - started

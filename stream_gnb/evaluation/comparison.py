@@ -1,147 +1,156 @@
-"""Test-then-train: every model gets the same rows, through the same calls, and is scored on the same ones."""
+"""Test-then-train: every model gets the same rows and labels, and is scored on the same ones."""
 
-import copy
-import time
-from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from operator import attrgetter
-from typing import Any
+from dataclasses import replace
+from functools import cached_property
 
 import msgspec
-import numpy as np
-from river.naive_bayes import GaussianNB
 
 from stream_gnb.errors import StreamGNBError
-from stream_gnb.evaluation.baselines import LastLabel, MajorityClass
-from stream_gnb.evaluation.samples import Sample, Sieve
-from stream_gnb.evaluation.scorecard import Scorecard
+from stream_gnb.evaluation.contenders import BASELINES, OURS, RIVERS, contender
 from stream_gnb.evaluation.significance import Difference, difference
-from stream_gnb.events import Batch, EventMapping, Reject
-from stream_gnb.model import Feature, StreamingGNB
+from stream_gnb.evaluation.thresholds import ThresholdRow, threshold_rows
+from stream_gnb.evaluation.timeline import Timeline
+from stream_gnb.evaluation.wording import class_named, is_rare
+from stream_gnb.formats.records import Reject
+from stream_gnb.model import Feature, Label, Threshold
+from stream_gnb.plan import Plan
+from stream_gnb.plan.batch import Batch
+from stream_gnb.stream import Counts, LateLabels, MappingCheck, Outcome, Processor, Replay
+from stream_gnb.stream.replay import parts
+from stream_gnb.stream.scorecard import Quality, Scorecard
 
-BASELINES = ("majority", "last_label")
-REHEARSAL = 50  # Rows.
+USUAL = (*OURS, "river", *BASELINES)
+WITH_PEERS = (*OURS, *RIVERS, *BASELINES)
+PART_ROWS = 2_000  # River's models take dicts, which are large, and are slow enough to need a progress bar.
 
 
-class Score(msgspec.Struct, frozen=True):
+class Score(Quality, frozen=True):
     name: str
-    accuracy: float
-    balanced_accuracy: float
-    log_loss: float
     rows_per_second: float
-    against_river: Difference | None  # None for River itself, and for too few rows.
-
-
-class _Contender:
-    def __init__(self, model: Any, sees: str = "features") -> None:
-        self.seconds = 0.0
-        self._model, self._view = model, attrgetter(sees)
-
-    def play(self, questions: list[Sample], lessons: Sequence[Sample | None]) -> list[dict[Any, float]]:
-        """Answer each question, then learn the lesson that is due with it."""
-        predict, learn, view = self._model.predict_proba_one, self._model.learn_one, self._view
-        turns = [
-            (view(question), view(lesson), lesson.label) if lesson else (view(question), None, None)
-            for question, lesson in zip(questions, lessons, strict=True)
-        ]
-        answers = []
-        started = time.perf_counter()
-        for question, x, y in turns:
-            answers.append(predict(question))
-            if x is not None:
-                learn(x, y)
-        self.seconds += time.perf_counter() - started
-        return answers
+    # Against the best of River's models. None for that one, and where a test would mean nothing.
+    against_river: Difference | None
 
 
 class Comparison:
-    """A row's label is learned once `delay` more labelled rows have been predicted."""
+    """`names` are those of `contenders`. The first model's rejects and counts stand for all."""
 
     def __init__(
         self,
         source: str,
+        names: Sequence[str] = USUAL,
+        *,
+        plan: Plan | None = None,
         categorical: Collection[Feature] = (),
         delay: int = 0,
-        mapping: EventMapping | None = None,
+        late_labels: LateLabels | None = None,
+        positive: Label | None = None,
+        threshold: Threshold | None = None,
     ) -> None:
-        self.source, self.categorical, self.delay = source, categorical, delay
-        self.rows_labelled = self.rows_unlabelled = self.rows_rejected = 0
-        self._sieve = Sieve(categorical, mapping)
-        self._waiting = deque[Sample]()
-        self._numbers: dict[Any, int] = {}
-        self._contenders = {
-            "default": _Contender(StreamingGNB(categorical=categorical)),
-            "adaptive": _Contender(StreamingGNB(categorical=categorical, adaptive=True)),
-            "river": _Contender(GaussianNB(), sees="numbers"),
-            "majority": _Contender(MajorityClass()),
-            "last_label": _Contender(LastLabel()),
+        self.source, self.categorical, self.threshold = source, categorical, threshold
+        self.delay, self.late_labels = delay, late_labels or LateLabels()
+        self.counts, self.rows_rejected = Counts(), 0
+        self.timelines = {name: Timeline() for name in names}
+        self._asked = threshold.label if threshold and positive is None else positive
+        self._models = {name: contender(name, categorical) for name in names}
+        self._replays = {
+            name: Replay(Processor(model, plan, threshold=threshold), late_labels, delay)
+            for name, model in self._models.items()
         }
-        self.scorecards = {name: Scorecard() for name in self._contenders}
-
-    @property
-    def classes(self) -> list[Any]:
-        """The labels, as the scorecards number them."""
-        return list(self._numbers)
-
-    @property
-    def rows_scored(self) -> int:
-        """Scoring starts after the first label has been learned."""
-        return max(0, self.rows_labelled - self.delay - 1)
+        self._first = names[0]
+        self._mapping_check = MappingCheck(place="line")
 
     def run(self, batches: Iterable[Batch]) -> Iterator[list[Reject]]:
-        """Work through the stream. Every few hundred rows, yield those that were rejected."""
+        """Work through the stream. Every few thousand rows, yield those that were rejected."""
+        for model in self._models.values():
+            model.warm_up()
         for batch in batches:
-            for samples, rejects in self._sieve.sift(batch):
-                labelled = [sample for sample in samples if sample.label is not None]
-                self.rows_unlabelled += len(samples) - len(labelled)
-                self.rows_rejected += len(rejects)
-                if labelled:
-                    self._play(labelled)
-                yield rejects
-        if not self.rows_scored:
-            advice = "Lower --delay." if self.rows_labelled > 1 else "Check the file, and --label."
-            raise StreamGNBError(
-                f"{self.source}: scoring starts at labelled row {self.delay + 2:,}, "
-                f"but there are {self.rows_labelled:,}. {advice}"
-            )
+            # River's models take no weights.
+            for part in parts(replace(batch, rows=replace(batch.rows, weights=None)), PART_ROWS):
+                yield [
+                    r
+                    for name, replay in self._replays.items()
+                    for r in self._take(name, replay.process(part))
+                ]
+        yield [r for name, replay in self._replays.items() for r in self._take(name, replay.finish())]
+        self._check_scored()
+
+    @property
+    def card(self) -> Scorecard:
+        return self.timelines[self._first].whole
+
+    @property
+    def classes(self) -> list[Label]:
+        return self._models[self._first].classes
+
+    @property
+    def rows_unlabelled(self) -> int:
+        return self.counts.predicted - self.counts.learned
+
+    @property
+    def positive(self) -> Label | None:
+        """The class that was asked for, or else the threshold's, or else the rarer of two."""
+        return self.card.rarer_of_two() if self._asked is None else class_named(self._asked, self.classes)
+
+    @property
+    def leading_figure(self) -> str:
+        """The field of `Quality` by which the models are judged."""
+        return "average_precision" if is_rare(self.card, self.positive) else "accuracy"
+
+    @property
+    def best_of_river(self) -> str:
+        names = (name for name in RIVERS if name in self.timelines)
+        return max(names, key=lambda name: getattr(self.qualities[name], self.leading_figure))
+
+    def rows_per_second(self, name: str) -> float:
+        return self.counts.predicted / self._models[name].seconds
+
+    def thresholds(self, name: str) -> list[ThresholdRow]:
+        return threshold_rows(self.timelines[name].whole, self.positive, self.threshold)
 
     def scores(self) -> list[Score]:
-        river = self.scorecards["river"]
+        reference = self.best_of_river
+        # With a rare class the majority has nothing to be tested on: it never finds a case.
+        untested = {reference, "majority"} if self.leading_figure != "accuracy" else {reference}
+        tested = self.timelines[reference], self.leading_figure, self.positive
         return [
             Score(
-                name,
-                card.accuracy,
-                card.balanced_accuracy,
-                card.log_loss,
-                self.rows_labelled / self._contenders[name].seconds,
-                None if card is river else difference(card.timeline, river.timeline),
+                **msgspec.structs.asdict(quality),
+                name=name,
+                rows_per_second=self.rows_per_second(name),
+                against_river=None if name in untested else difference(self.timelines[name], *tested),
             )
-            for name, card in self.scorecards.items()
+            for name, quality in self.qualities.items()
         ]
 
-    def _play(self, samples: list[Sample]) -> None:
-        lessons = []
-        for sample in samples:
-            self._numbers.setdefault(sample.label, len(self._numbers))
-            self._waiting.append(sample)
-            lessons.append(self._waiting.popleft() if len(self._waiting) > self.delay else None)
-        unscored = max(0, self.delay + 1 - self.rows_labelled)
-        labels = [sample.label for sample in samples[unscored:]]
-        self.rows_labelled += len(samples)
-        for name, contender in self._contenders.items():
-            if not contender.seconds:
-                # Kernels compile or load on first use. A rehearsal by a copy keeps that out of the timing.
-                copy.deepcopy(contender).play(samples[:REHEARSAL], samples[:REHEARSAL])
-            answers = contender.play(samples, lessons)[unscored:]
-            if answers:
-                self._record(self.scorecards[name], labels, answers)
+    @cached_property
+    def qualities(self) -> dict[str, Quality]:
+        """Only once the run is over."""
+        found = {name: timeline.whole.quality(self.positive) for name, timeline in self.timelines.items()}
+        return {name: quality for name, quality in found.items() if quality}
 
-    def _record(self, card: Scorecard, labels: list[Any], answers: list[dict[Any, float]]) -> None:
-        predictions = [max(answer, key=answer.__getitem__) for answer in answers]
-        truth, predicted = (np.array([self._numbers[c] for c in column]) for column in (labels, predictions))
-        # River's probabilities are NaN where its arithmetic overflows.
-        likelihood, confidence = (
-            np.nan_to_num([answer.get(c, 0.0) for answer, c in zip(answers, column, strict=True)])
-            for column in (labels, predictions)
-        )
-        card.record(truth, predicted, likelihood, confidence)
+    def _take(self, name: str, outcomes: Iterable[Outcome]) -> Iterator[Reject]:
+        for outcome in outcomes:
+            for scored in outcome.scored:
+                self.timelines[name].record(scored)
+            if name == self._first:
+                self._mapping_check.observe(outcome)
+                self.counts += outcome.counts
+                self.rows_rejected += len(outcome.rejects)
+                yield from outcome.rejects
+
+    def _check_scored(self) -> None:
+        labelled = self.counts.learned
+        if not self.card.rows:
+            if labelled > 1 and not self.delay:
+                raise StreamGNBError(
+                    f"{self.source}: every event was predicted before any label was learned, so none can be "
+                    "scored. Give `time`, or put the labels among the events in the order that they came."
+                )
+            advice = "Lower `delay`." if labelled > 1 else "Check the file, and `label`."
+            raise StreamGNBError(
+                f"{self.source}: scoring starts at labelled row {self.delay + 2:,}, "
+                f"but there are {labelled:,}. {advice}"
+            )
+        if self.threshold:
+            class_named(self.threshold.label, self.classes, "threshold")

@@ -1,42 +1,59 @@
-"""Whether two models' accuracies differ by more than chance.
+"""Whether two models differ by more than chance.
 
 Neighbouring rows of a stream are not independent, so a test over rows finds differences that are not
-there. Long blocks nearly are, so this is a paired t-test over blocks: the method of batch means.
+there. Long blocks nearly are. So the error comes from leaving out one block at a time: the jackknife.
 """
 
 import math
+from itertools import accumulate
 
 import msgspec
 import numpy as np
 from scipy import special
 
-from stream_gnb.evaluation.scorecard import Timeline
+from stream_gnb.evaluation.timeline import Timeline
+from stream_gnb.model import Floats, Label
+from stream_gnb.stream.scorecard import Scorecard
 
-BLOCKS = 20
-FEWEST_ROWS = 5 * BLOCKS
+FEWEST_ROWS = 100
 LEVEL = 0.05
 
 
 class Difference(msgspec.Struct, frozen=True):
-    """One accuracy minus another, with its 95% interval."""
+    """One model's figure minus another's, with its 95% interval."""
 
-    accuracy: float
+    figure: str  # "accuracy" or "average_precision"
+    gain: float
     low: float
     high: float
     p_value: float
     significant: bool
+    accuracy: float  # The gain in accuracy, whichever figure was tested.
 
 
-def difference(model: Timeline, reference: Timeline) -> Difference | None:
-    """Both were scored on the same rows. None if those are too few to test."""
-    if model.rows < FEWEST_ROWS:
+def difference(
+    model: Timeline, reference: Timeline, figure: str = "accuracy", positive: Label | None = None
+) -> Difference | None:
+    """None unless both were scored on the same rows, and those are enough to test."""
+    ours, theirs = model.whole.quality(positive), reference.whole.quality(positive)
+    if not ours or not theirs or not FEWEST_ROWS <= ours.rows == theirs.rows:
         return None
-    rows, hits = model.totals()
-    lead = hits - reference.totals()[1]
-    edges = np.linspace(0, len(rows) - 1, BLOCKS + 1).round().astype(int)
-    mean = float(lead[-1] / model.rows)
-    surprises = np.diff(lead[edges]) - mean * np.diff(rows[edges])
-    error = math.sqrt(surprises @ surprises * BLOCKS / (BLOCKS - 1)) / model.rows
-    p_value = float(2 * special.stdtr(BLOCKS - 1, -abs(mean) / error) if error else mean == 0)
-    margin = float(special.stdtrit(BLOCKS - 1, 1 - LEVEL / 2)) * error
-    return Difference(mean, mean - margin, mean + margin, p_value, p_value < LEVEL)
+    gains = _without_each(model.blocks, figure, positive) - _without_each(reference.blocks, figure, positive)
+    if np.isnan(gains).any():  # One block has all of the positive rows.
+        return None
+    gain, freedom = getattr(ours, figure) - getattr(theirs, figure), len(gains) - 1
+    error = float(gains.std()) * math.sqrt(freedom)
+    p_value = float(2 * special.stdtr(freedom, -abs(gain) / error) if error else gain == 0)
+    margin = float(special.stdtrit(freedom, 1 - LEVEL / 2)) * error
+    low, high = gain - margin, gain + margin
+    return Difference(figure, gain, low, high, p_value, p_value < LEVEL, ours.accuracy - theirs.accuracy)
+
+
+def _without_each(blocks: list[Scorecard], figure: str, positive: Label | None) -> Floats:
+    if figure == "accuracy":
+        rows, right = np.array([(block.rows, block.tally.correct.sum()) for block in blocks]).T
+        return (right.sum() - right) / (rows.sum() - rows)
+    before = list(accumulate(blocks[:-1], initial=Scorecard()))
+    after = list(accumulate(blocks[:0:-1], initial=Scorecard()))[::-1]
+    rest = map(Scorecard.__add__, before, after)
+    return np.array([getattr(card.quality(positive), figure) for card in rest], np.float64)

@@ -98,10 +98,14 @@ class Scorecard:
         rows = self.class_rows
         return min(sorted(rows, key=str, reverse=True), key=rows.__getitem__) if len(rows) == 2 else None
 
-    def curve(self, label: Label | None) -> Curve:
-        tally = self.tally
-        number = tally.numbers.get(label, len(tally.numbers))
-        return tally.histogram.curve(number, self.rows, int(tally.actual[number : number + 1].sum()))
+    def curves(self, positive: Label | None = None) -> list[Curve]:
+        """Of one class, or of all. A class has none until there are rows both of it and of another."""
+        tally, rows = self.tally, self.rows
+        return [
+            tally.histogram.curve(number, rows, int(tally.actual[number]))
+            for label, number in tally.numbers.items()
+            if positive in (None, label) and 0 < tally.actual[number] < rows
+        ]
 
     def calibration(self) -> tuple[Floats, Floats, Floats]:
         """For each bin of the winner's probability that has rows: their number, mean and accuracy."""
@@ -114,9 +118,9 @@ class Scorecard:
         if not rows:
             return None
         positive = self.rarer_of_two() if positive is None else positive
-        judged = {label: n for label, n in tally.numbers.items() if positive is None or label == positive}
-        seen = [n for n in judged.values() if tally.actual[n] or tally.predicted[n]]
-        curves = [self.curve(label) for label, n in judged.items() if 0 < tally.actual[n] < rows]
+        judged = [number for label, number in tally.numbers.items() if positive in (None, label)]
+        seen = [number for number in judged if tally.actual[number] or tally.predicted[number]]
+        curves = self.curves(positive)
         recalls = tally.correct / np.maximum(tally.actual, 1)
         precisions = tally.correct / np.maximum(tally.predicted, 1)
         return Quality(

@@ -12,7 +12,7 @@ from stream_gnb.cli import main
 
 
 def accuracies(table):
-    return dict(re.findall(r"^(\S.*?) +([\d.]+%) ", table, re.M))
+    return dict(re.findall(r"^(\S.*?)  .* ([\d.]+%) +\S+ *$", table, re.M))
 
 
 def test_the_demo_prints_the_accuracy_that_river_measures(monkeypatch):
@@ -20,16 +20,21 @@ def test_the_demo_prints_the_accuracy_that_river_measures(monkeypatch):
     monkeypatch.setattr(datasets, "Shuttle", lambda: samples)
     models = {
         "stream-gnb": RiverGNB(),
-        "stream-gnb adaptive": RiverGNB(adaptive=True),
         "River GaussianNB": naive_bayes.GaussianNB(),
     }
 
     result = CliRunner().invoke(main, "demo", catch_exceptions=False)
 
-    assert accuracies(result.stdout) == {
+    printed = accuracies(result.stdout)
+    assert list(printed) == [*models, "River linear", "River tree", "River forest"]
+    assert {name: printed[name] for name in models} == {
         name: f"{evaluate.progressive_val_score(samples, model, metrics.Accuracy()).get():.2%}"
         for name, model in models.items()
     }
+    ranked = re.findall(r"^(River \w+) +([\d.]+) ", result.stdout, re.M)
+    best, figure = re.search(r"The best of River's is (.*), with (.*?)\. ", result.stdout).groups()
+    assert (best, figure) in ranked
+    assert figure == max(figure for _, figure in ranked)
 
 
 @pytest.mark.usefixtures("kafka_installed")

@@ -1,13 +1,14 @@
 import numpy as np
 import pytest
-from river import datasets, evaluate, metrics, naive_bayes
+from river import datasets, evaluate, forest, metrics, naive_bayes, tree
+from sklearn import metrics as sklearn_metrics
 
 from stream_gnb import StreamGNBError
 from stream_gnb.adapters.river import RiverGNB
-from stream_gnb.evaluation.comparison import Comparison
-from stream_gnb.evaluation.samples import samples_of
-from stream_gnb.events import Batch, Reject
-from stream_gnb.model import Coded, Rows, limits
+from stream_gnb.errors import Fault, InvalidSetting
+from stream_gnb.evaluation.comparison import WITH_PEERS, Comparison
+from stream_gnb.model import Coded, Rows, StreamingGNB, Threshold, limits
+from stream_gnb.plan.batch import Batch
 
 SEGMENTS = list(datasets.ImageSegments().take(700))
 
@@ -16,7 +17,7 @@ def batch(values, labels, names=("x",), **more):
     rows = Rows(
         names, np.array(values, float).reshape(len(labels), len(names)), labels=Coded.of(labels), **more
     )
-    return Batch(rows, np.arange(len(labels)))
+    return Batch(rows, np.arange(len(labels)), np.zeros(len(labels), np.int8))
 
 
 def segments(size):
@@ -33,14 +34,18 @@ def compared(batches, **options):
 
 @pytest.mark.parametrize(("delay", "size"), [(0, 700), (1, 13), (100, 37), (600, 700)])
 def test_scores_equal_rivers_own_progressive_validation(delay, size):
-    comparison, scores, _ = compared(segments(size), delay=delay)
+    _, scores, _ = compared(segments(size), names=WITH_PEERS, delay=delay)
 
     models = {"default": RiverGNB(), "adaptive": RiverGNB(adaptive=True), "river": naive_bayes.GaussianNB()}
+    models |= {"plain": RiverGNB(calibrated=False), "tree": tree.HoeffdingTreeClassifier()}
+    models |= {"forest": forest.ARFClassifier(seed=1)}
     for name, model in models.items():
         # River's delay of 1 already means "before the next row".
         accuracy = evaluate.progressive_val_score(SEGMENTS, model, metrics.Accuracy(), delay=delay + 1)
-        assert scores[name].accuracy == pytest.approx(accuracy.get())
-    assert {card.rows for card in comparison.scorecards.values()} == {comparison.rows_scored} == {699 - delay}
+        assert scores[name].accuracy == pytest.approx(
+            accuracy.get(), abs=0.02 if name in ("tree", "forest") else 0
+        )
+    assert {score.rows for score in scores.values()} == {699 - delay}
 
 
 def test_the_baselines_know_only_the_labels_that_have_arrived():
@@ -51,17 +56,17 @@ def test_the_baselines_know_only_the_labels_that_have_arrived():
 
     assert (at_once["last_label"].accuracy, at_once["majority"].accuracy) == (8 / 9, 5 / 9)
     assert (late["last_label"].accuracy, late["majority"].accuracy) == (4 / 7, 3 / 7)
-    assert at_once["majority"].log_loss == pytest.approx(-np.log([1e-15, 1 / 7, 2 / 8, 3 / 9]).sum() / 9)
+    assert at_once["majority"].log_loss == pytest.approx(-np.log([2**-52, 1 / 7, 2 / 8, 3 / 9]).sum() / 9)
 
 
 def test_a_bad_or_unlabelled_row_counts_for_no_model():
-    dirty = batch([0, 9, np.inf, 1, 5, 8, 5], ["a", "b", "a", "a", None, "b", "NA"])
-    dirty.rejects.append(Reject(7, "row", "Unreadable."))
+    dirty = batch([0, 9, np.inf, 1, 5, 8, 5, 0], ["a", "b", "a", "a", None, "b", "NA", "b"])
+    dirty.faults[7] = Fault("row", "Unreadable.")
 
     comparison, scores, rejects = compared([dirty])
 
     assert [reject.position for reject in rejects] == [2, 7]
-    assert (comparison.rows_scored, comparison.rows_unlabelled, comparison.rows_rejected) == (3, 2, 2)
+    assert (comparison.card.rows, comparison.rows_unlabelled, comparison.rows_rejected) == (3, 2, 2)
     clean = compared([batch([0, 9, 1, 8], list("abab"))])[1]
     assert [score.log_loss for score in scores.values()] == [score.log_loss for score in clean.values()]
 
@@ -69,10 +74,11 @@ def test_a_bad_or_unlabelled_row_counts_for_no_model():
 def test_a_label_past_the_limit_on_classes_counts_for_no_model(monkeypatch):
     monkeypatch.setattr(limits, "MOST_CLASSES", 2)
 
-    comparison, _, rejects = compared([batch(range(5), list("abcab"))])
+    comparison, scores, rejects = compared([batch(range(5), list("abcab"))])
 
     assert [(reject.position, reject.kind) for reject in rejects] == [(2, "limit")]
     assert comparison.classes == ["a", "b"]
+    assert {score.rows for score in scores.values()} == {3}
 
 
 def test_spellings_of_a_label_are_one_class_for_every_model():
@@ -104,19 +110,66 @@ def test_weights_are_ignored_because_rivers_model_has_none():
 def test_extreme_values_give_finite_scores(scale):
     values = np.random.default_rng(0).normal(size=(60, 3)) * scale
 
-    _, scores, _ = compared([batch(values, ["a", "b"] * 30, names="xyz")])
+    _, scores, _ = compared([batch(values, ["a", "b"] * 30, names="xyz")], names=WITH_PEERS)
 
     assert np.isfinite([score.log_loss for score in scores.values()]).all()
 
 
-def test_sparse_and_column_major_rows_become_the_same_dicts():
-    dense = Rows("xy", np.asfortranarray([[1, 2], [np.nan, np.nan], [np.nan, 3]]))
-    sparse = Rows("xy", np.array([2.0, 1, 3]), columns=np.array([1, 0, 1]), starts=np.array([0, 2, 2, 3]))
+def test_every_peer_can_use_a_category_and_labels_of_mixed_types():
+    labels = np.array([1, "b", 2.5], object)[np.random.default_rng(0).integers(3, size=900)].tolist()
+    values = np.where(np.arange(900) % 7, np.random.default_rng(1).normal(size=900), np.nan)
+    rows = batch(values, labels, categories={"kind": Coded.of([f"k{label}" for label in labels])})
 
-    for rows in (dense, sparse):
-        assert [sample.numbers for sample in samples_of(rows)] == [{"x": 1, "y": 2}, {}, {"y": 3}]
+    _, scores, _ = compared([rows], names=WITH_PEERS, categorical=["kind"])
+
+    assert min(scores[name].accuracy for name in ("linear", "tree", "forest")) > 0.8
+
+
+def rare_class(rows=4_000):
+    rng = np.random.default_rng(0)
+    fraud = rng.random(rows) < 0.03
+    return batch(rng.lognormal(1.2 * fraud), np.where(fraud, "fraud", "ok").tolist())
+
+
+def test_a_rare_class_is_judged_by_average_precision_and_the_majority_is_not_crowned():
+    rows = rare_class()
+
+    comparison, scores, _ = compared([rows], names=WITH_PEERS)
+
+    assert scores["majority"].accuracy > scores["river"].accuracy
+    assert scores["majority"].against_river is None
+    assert scores[comparison.best_of_river].against_river is None
+    best = max(scores[name].average_precision for name in ("river", "linear", "tree", "forest"))
+    assert scores["default"].against_river.gain == pytest.approx(scores["default"].average_precision - best)
+    predictions, _ = StreamingGNB().process_rows(rows.rows, {})
+    truth, fraud = np.equal(rows.rows.labels.tolist(), "fraud")[1:], predictions.probabilities[1:, 0]
+    expected = sklearn_metrics.average_precision_score(truth, fraud)
+    assert scores["default"].average_precision == pytest.approx(expected, abs=0.005)
+
+
+def test_a_threshold_from_the_table_gives_what_the_table_said():
+    table = compared([rare_class()], names=["default", "river"])[0].thresholds("default")
+    assert len(table) > 6
+
+    for row in table[2::4]:
+        threshold = Threshold("fraud", row.threshold)
+        comparison, scores, _ = compared([rare_class()], names=["default", "river"], threshold=threshold)
+
+        assert (scores["default"].precision, scores["default"].recall) == pytest.approx(
+            (row.precision, row.recall), abs=0.01
+        )
+        (rivers,) = (found for found in comparison.thresholds("river") if found.threshold == row.threshold)
+        assert scores["river"].recall == pytest.approx(rivers.recall, abs=0.01)
+
+
+@pytest.mark.parametrize("options", [{"positive": "fruad"}, {"threshold": Threshold("fruad", 0.1)}])
+def test_a_class_that_never_came_is_refused(options):
+    with pytest.raises(
+        InvalidSetting, match=rf'`{next(iter(options))}` names the class "fruad".* "fraud", "ok"'
+    ):
+        compared([rare_class(300)], **options)
 
 
 def test_a_delay_longer_than_the_stream_is_refused():
-    with pytest.raises(StreamGNBError, match=r"starts at labelled row 7, but there are 3\. Lower --delay"):
+    with pytest.raises(StreamGNBError, match=r"starts at labelled row 7, but there are 3\. Lower `delay`"):
         compared([batch(range(3), list("aba"))], delay=5)

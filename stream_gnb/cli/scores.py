@@ -1,0 +1,50 @@
+"""What `compare` and `status` share: their flags, the JSON and the report."""
+
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import click
+
+from stream_gnb.cli.options import together
+from stream_gnb.errors import InvalidSetting
+
+score_options = together(
+    click.option(
+        "--positive",
+        metavar="CLASS",
+        help="The class to judge by. [default: the threshold's, or the rarer of two]",
+    ),
+    click.option("--json", "as_json", is_flag=True, help="Print JSON in place of the tables."),
+    click.option(
+        "--report",
+        type=click.Path(dir_okay=False, writable=True, path_type=Path),
+        help="Also write an HTML file with charts. Needs stream-gnb[report].",
+    ),
+)
+
+
+def check_report(report: Path | None, *inputs: Path | None) -> None:
+    """Call it before the work, so that a missing extra or a wrong path wastes no time."""
+    if report is None:
+        return
+    import_module("stream_gnb.evaluation.report")
+    if not report.parent.is_dir():
+        raise InvalidSetting(f"There is no folder {report.parent}. Make it, or give --report another path.")
+    if report.exists() and any(path and path.exists() and report.samefile(path) for path in inputs):
+        raise InvalidSetting("The report would overwrite the input. Give --report another path.")
+
+
+def write_report(report: Path, *contents: Any) -> None:
+    """`contents` are the arguments of `render_report`."""
+    from stream_gnb.atomic import write_atomically
+    from stream_gnb.evaluation.report import render_report
+
+    write_atomically(report, render_report(*contents).encode())
+    click.echo(f"Wrote {click.format_filename(report)}.", err=True)
+
+
+def print_json(summary: dict[str, Any]) -> None:
+    import msgspec
+
+    click.echo(msgspec.json.format(msgspec.json.encode(summary)))
