@@ -1,6 +1,8 @@
 """`StreamingGNB` as a River classifier."""
 
+import math
 from collections.abc import Collection, Mapping
+from datetime import timedelta
 from typing import Any, Self
 
 from river import base
@@ -12,8 +14,7 @@ from stream_gnb.model import Explanation, Feature, StreamingGNB
 class RiverGNB(base.Classifier):
     """Gaussian Naive Bayes with compiled kernels, in place of `naive_bayes.GaussianNB`.
 
-    The parameters are those of `StreamingGNB`. It needs no scaler, and with `adaptive` it must have none:
-    a row that changes between its prediction and its label gives the short memories no credit.
+    The parameters are those of `StreamingGNB`. It needs no scaler and no one-hot encoder.
 
     Attributes
     ----------
@@ -24,14 +25,14 @@ class RiverGNB(base.Classifier):
     --------
     >>> from river import datasets, evaluate, metrics
     >>> evaluate.progressive_val_score(datasets.Phishing(), RiverGNB(), metrics.Accuracy())
-    Accuracy: 88.79%
+    Accuracy: 90.47%
     """
 
     def __init__(
         self,
         smoothing: float = 1.0,
         priors: Mapping[Any, float] | None = None,
-        half_life: float | None = None,
+        half_life: float | timedelta | None = None,
         adaptive: bool = False,
         categorical: Collection[Feature] | None = None,
         calibrated: bool | None = None,
@@ -55,13 +56,17 @@ class RiverGNB(base.Classifier):
     def class_counts(self) -> dict[Any, float]:
         return self.model.class_counts
 
+    def p_class(self, c: Any) -> float:
+        """The class's prior: its share of what was learned, or of the `priors` of the classes seen."""
+        return math.exp(self.model.joint_log_likelihood({}).get(c, -math.inf))
+
     @property
     def _multiclass(self) -> bool:
         return True
 
     # River hands a stream's extra keywords to every method, whether it uses them or not.
 
-    def learn_one(self, x: dict[Any, Any], y: Any, w: float = 1.0, t: float | None = None, **_: Any) -> None:
+    def learn_one(self, x: dict[Any, Any], y: Any, w: float = 1.0, t: Any = None, **_: Any) -> None:
         self.model.learn_one(x, y, w, t if self.half_life else None)
 
     def predict_one(self, x: dict[Any, Any], **_: Any) -> Any:
@@ -89,5 +94,10 @@ class RiverGNB(base.Classifier):
 
     def predict_proba_many(self, X: Any, **_: Any) -> Any:
         """A frame of the same library, with a column per class."""
-        probabilities = self.model.predict_proba_many(X)
-        return to_native_frame(probabilities, like=into_frame(X), columns=self.model.classes)
+        return self._by_class(self.model.predict_proba_many(X), X)
+
+    def joint_log_likelihood_many(self, X: Any) -> Any:
+        return self._by_class(self.model.joint_log_likelihood_many(X), X)
+
+    def _by_class(self, values: Any, X: Any) -> Any:
+        return to_native_frame(values, like=into_frame(X), columns=self.model.classes)

@@ -1,63 +1,104 @@
 """Takes screened rows through the kernel: makes room for their names, and lays them out as it reads them."""
 
+import logging
+
 import numpy as np
 
-from stream_gnb.errors import Fault
+from stream_gnb.errors import Fault, quoted
 from stream_gnb.model import layout as at
 from stream_gnb.model.accumulator import Accumulator
-from stream_gnb.model.compiled import Job
-from stream_gnb.model.explanation import LogDensities
-from stream_gnb.model.layout import NO_BOOLS, NO_FLOATS, NO_INTS, Bools, Inputs
-from stream_gnb.model.limits import Newcomers, find_newcomers
-from stream_gnb.model.rows import Predictions, Rows
+from stream_gnb.model.compiled import STEPS, LoadedJob, step_for
+from stream_gnb.model.explanation import explanation_of, reasons_of
+from stream_gnb.model.layout import NO_BOOLS, NO_FLOATS, NO_INTS, TINY, Bools, Floats, Inputs
+from stream_gnb.model.newcomers import Newcomers, find_newcomers
+from stream_gnb.model.rows import Explanation, Predictions, Rows, Threshold
 from stream_gnb.model.screening import check_clock
+
+log = logging.getLogger("stream_gnb")
 
 
 class BatchRun:
-    """One pass over rows. Until `run` nothing changes, so a caller can back out on seeing `refused`."""
+    """One pass over rows. Until `run` nothing changes, so a caller can back out on seeing `refused`.
+
+    With a `leader` the model only follows: it learns under the leader's names, and takes no steps.
+    """
 
     def __init__(
-        self, model: Accumulator, rows: Rows, refused: dict[int, Fault], limited: bool = True
+        self,
+        model: Accumulator,
+        rows: Rows,
+        refused: dict[int, Fault],
+        *,
+        leader: Accumulator | None = None,
+        all_columns: bool = False,
     ) -> None:
-        self._model, self._rows = model, rows
-        self._newcomers = Newcomers(model, limited)
+        self._model, self._rows, self._follows = model, rows, leader is not None
+        self._newcomers = Newcomers(model)
         self._learning: Bools | None = None
         if rows.labels is not None:
             learning = rows.labels.codes >= 0
             if rows.weights is not None:
-                learning &= rows.weights > 0
+                learning &= rows.weights > TINY
             learning[list(refused)] = False
             if learning.any():
                 check_clock(model, rows.times is not None)
-                self._newcomers = find_newcomers(model, rows, learning, limited)
+                self._newcomers = find_newcomers(model, rows, learning, leader, all_columns)
                 learning[list(self._newcomers.refused)] = False
             self._learning = learning if learning.any() else None
         self.met_bad_value = False  # Only if the rows were not screened.
         self.refused = refused | self._newcomers.refused
 
-    def run(self, wanted: int, reasons: int = 0) -> Predictions:
-        model, rows, new = self._model, self._rows, self._newcomers
-        if self._learning is not None:
-            model.grow(new.classes, new.features, new.categories)
-            if model.settings.half_life:
-                model.clock = "rows" if rows.times is None else "time"
-        job = self.job(wanted)
-        inputs = job.inputs
-        known_from = np.array([new.classes.get(label, -1) + 1 for label in model.classes], np.int64)
-        predictions = Predictions(list(model.classes), inputs.winners, inputs.probabilities, known_from)
-        if not reasons:
-            self.met_bad_value = job.step(job.address, 0, len(rows), wanted) == at.TOO_LARGE
-            return predictions
-        predictions.reasons = [{} for _ in range(len(rows))]
-        for i in range(len(rows)):
-            queried = not inputs.queried.size or inputs.queried[i]
-            densities = LogDensities(model, job, i) if queried else None
-            job.step(job.address, i, i + 1, wanted)
-            if densities and (why := densities.explanation(inputs.probabilities[i])):
-                predictions.reasons[i] = {str(k): v for k, v in list(why.features.items())[:reasons]}
-        return predictions
+    @property
+    def learns(self) -> bool:
+        return self._learning is not None
 
-    def job(self, wanted: int) -> Job:
+    def run(self, wanted: int, reasons: int = 0, threshold: Threshold | None = None) -> Predictions:
+        model, new = self._model, self._newcomers
+        if self.learns:
+            self._grow()
+        inputs = self._inputs(wanted, reasons)
+        if threshold and threshold.label in model.classes:
+            place = model.classes[threshold.label]
+            inputs = inputs._replace(threshold_class=place, threshold=float(threshold.probability))
+        self.met_bad_value = self._step(inputs, wanted) == at.TOO_LARGE
+        return Predictions(
+            list(model.classes),
+            inputs.winners,
+            inputs.probabilities,
+            np.array([new.classes.get(label, -1) + 1 for label in model.classes], np.int64),
+            reasons_of(model, inputs) if reasons else None,
+            len(new.left_out),
+        )
+
+    def explanation(self) -> Explanation | None:
+        """Of the only row."""
+        inputs = self._inputs(at.EXPLANATION)
+        self._step(inputs, at.EXPLANATION)
+        return explanation_of(self._model, inputs.starts.size > 0)
+
+    def joint_log_likelihoods(self) -> Floats:
+        inputs = self._inputs(at.SCORES)
+        LoadedJob(self._model, inputs).joint_log_likelihoods(len(self._rows))
+        return inputs.probabilities
+
+    def _grow(self) -> None:
+        model, new = self._model, self._newcomers
+        model.grow(new.classes, new.features, new.categories)
+        if model.settings.half_life:
+            model.clock = "rows" if self._rows.times is None else "time"
+        if new.left_out and not (model.has_left_out or self._follows):
+            model.has_left_out = True
+            log.warning(
+                "The model has reached a limit on its features or a category's values, at %s. "
+                "Rows are still predicted and learned, without the names that are new.",
+                quoted(new.left_out[0]),
+            )
+
+    def _step(self, inputs: Inputs, wanted: int) -> int:
+        job = LoadedJob(self._model, inputs)
+        return STEPS[step_for(self._model, inputs.starts.size > 0)](job.address, len(self._rows), wanted)
+
+    def _inputs(self, wanted: int, reasons: int = 0) -> Inputs:
         model, rows, count = self._model, self._rows, len(self._rows)
         codes = np.full((count, len(model.slots)), -1, np.int64)
         for feature, (name, slots) in enumerate(model.slots.items()):
@@ -72,6 +113,7 @@ class BatchRun:
         if self.refused:
             queried = queried.copy() if queried.size else np.ones(count, np.bool_)
             queried[list(self.refused)] = False
+        per_class = wanted in (at.PROBABILITIES, at.SCORES)
         inputs = Inputs(
             values=rows.values.ravel("K"),
             columns=NO_INTS,
@@ -82,13 +124,12 @@ class BatchRun:
             times=NO_FLOATS if rows.times is None else rows.times,
             queried=queried,
             winners=np.full(count if wanted else 0, -1, np.int64),
-            probabilities=np.zeros((count, len(model.classes) if wanted == at.PROBABILITIES else 0)),
-            width=0,
-            row_step=0,
-            column_step=0,
+            probabilities=np.zeros((count, len(model.classes) if per_class else 0)),
+            reasons=np.full((count, reasons), -1, np.int64),
+            reason_shares=np.zeros((count, reasons)),
+            trains=not self._follows,
         )
-        inputs = self._with_values(inputs)
-        return Job(model.state, model.work, inputs, sparse=inputs.starts.size > 0)
+        return self._with_values(inputs)
 
     def _with_values(self, inputs: Inputs) -> Inputs:
         """Line the rows' columns up with the model's."""

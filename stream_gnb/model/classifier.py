@@ -4,21 +4,23 @@ import copy
 import math
 import os
 import threading
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import ExitStack
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 from numpy.typing import NDArray
 
 from stream_gnb.atomic import write_atomically
 from stream_gnb.errors import Fault, IncompatibleModels, InvalidObservation, UnknownName, listed, quoted
-from stream_gnb.model import file_format
+from stream_gnb.model import file_format, merging
 from stream_gnb.model.accumulator import Accumulator, Clock
 from stream_gnb.model.batch import BatchRun
-from stream_gnb.model.explanation import LogDensities
-from stream_gnb.model.layout import COUNT, M2, MEAN, NOTHING, PROBABILITIES, WINNER, Floats
+from stream_gnb.model.layout import COUNT, M2, MEAN, NOTHING, PROBABILITIES, SCORES, WINNER, Floats
 from stream_gnb.model.names import Feature, Label
-from stream_gnb.model.one_row import CANNOT, OneRow
+from stream_gnb.model.one_row import OneRow
 from stream_gnb.model.rows import Explanation, Predictions, Rows, Threshold
 from stream_gnb.model.screening import check_names, refusals
 from stream_gnb.model.settings import ModelSettings, checked_settings
@@ -28,7 +30,7 @@ Observation = Mapping[Any, Any]
 
 
 class StreamingGNB:
-    """Gaussian Naive Bayes that learns one observation at a time.
+    """Gaussian Naive Bayes that learns one observation at a time, and how far to trust each feature.
 
     None, NaN and an absent key all mean a missing value. Features and classes may appear at any
     time. A refused row or batch raises `InvalidObservation` and changes nothing. Every method may
@@ -41,6 +43,8 @@ class StreamingGNB:
         half_life: Forget: a row's weight halves after this many rows, or units of `t` when that is passed.
         adaptive: Follow drift by mixing the long memory with short ones. There is nothing to tune.
         categorical: The features whose values are counted, not measured.
+        calibrated: Learn how far to trust each piece of evidence. False is plain Naive Bayes, which trusts
+            all of it. None means True, except with `smoothing=0`.
 
     >>> model = StreamingGNB()
     >>> for amount, label in [(35, "ok"), (42, "ok"), (58, "ok"), (380, "fraud"), (640, "fraud")]:
@@ -53,17 +57,21 @@ class StreamingGNB:
         self,
         smoothing: float = 1.0,
         priors: Mapping[Any, float] | None = None,
-        half_life: float | None = None,
+        half_life: float | timedelta | None = None,
         adaptive: bool = False,
         categorical: Iterable[Feature] | None = None,
         calibrated: bool | None = None,
     ) -> None:
         settings = checked_settings(smoothing, priors, half_life, adaptive, categorical, calibrated)
-        self._model = Accumulator(settings)
+        self._start_from(Accumulator(settings), {})
         self.calibrated_by_default = calibrated is None  # Then an existing group's choice may stand.
+
+    def _start_from(self, model: Accumulator, metadata: dict[Any, Any]) -> None:
+        self._model = model
         self._one_row: OneRow | None = None
         self._lock = threading.RLock()
-        self.metadata: dict[str, Any] = {}  # Plain data of your own, saved with the model.
+        self.metadata = metadata  # Plain data of your own, saved with the model.
+        self.calibrated_by_default = False
 
     @classmethod
     def from_settings(cls, settings: ModelSettings) -> Self:
@@ -72,11 +80,11 @@ class StreamingGNB:
     # One row. The first three do not use `with`, which would cost more than the kernel does. They acquire
     # inside `try`, so that Ctrl-C cannot leave the lock held.
 
-    def learn_one(self, x: Observation, y: Any, w: float = 1.0, t: float | None = None) -> None:
+    def learn_one(self, x: Observation, y: Any, w: float = 1.0, t: float | datetime | None = None) -> None:
         """Learn that `x` has the label `y`, `w` times over. `t` is the row's time, for a half-life."""
         try:
             self._lock.acquire()
-            if (self._one_row or self._new_one_row()).step(x, NOTHING, y, w, t) == CANNOT:
+            if (self._one_row or self._new_one_row()).step(x, NOTHING, y, w, t) is None:
                 rows = teaching(rows_of_mapping(self._model, x), [y], [w], None if t is None else [t])
                 self._run(rows, NOTHING)
         finally:
@@ -88,7 +96,7 @@ class StreamingGNB:
             self._lock.acquire()
             row = self._one_row or self._new_one_row()
             winner = row.step(x, WINNER)
-            if winner == CANNOT:
+            if winner is None:
                 winner = self._run(rows_of_mapping(self._model, x), WINNER).best[0]
             return row.classes[winner] if winner >= 0 else None
         finally:
@@ -100,7 +108,7 @@ class StreamingGNB:
             self._lock.acquire()
             row = self._one_row or self._new_one_row()
             winner, classes, probabilities = row.step(x, PROBABILITIES), row.classes, row.probabilities
-            if winner == CANNOT:
+            if winner is None:
                 predictions = self._run(rows_of_mapping(self._model, x), PROBABILITIES)
                 winner, probabilities = predictions.best[0], predictions.probabilities[0].data
             if winner < 0:
@@ -112,15 +120,18 @@ class StreamingGNB:
             self._lock.release()
 
     def joint_log_likelihood(self, x: Observation) -> dict[Any, float]:
-        """For each class, log P(class) plus the features' log densities. Uses the long memory alone."""
-        return self._log_densities(x).joint()
+        """For each class, log P(class) plus the features' log densities: always plain Naive Bayes'."""
+        with self._lock:
+            totals = self._checked(rows_of_mapping(self._model, x)).joint_log_likelihoods()[0]
+            return dict(zip(self._model.classes, totals.tolist(), strict=True))
 
     def explain_one(self, x: Observation) -> Explanation | None:
-        """Each feature's share of the log-odds between the winner and the runner-up.
+        """Each feature's share of the log-odds between the prediction and the runner-up.
 
-        None with fewer than two classes. Uses the long memory alone.
+        None with fewer than two classes.
         """
-        return self._log_densities(x).explanation()
+        with self._lock:
+            return self._checked(rows_of_mapping(self._model, x)).explanation()
 
     # Many rows. X is a 2-D array whose columns are `features`, or a pandas, polars or pyarrow frame.
 
@@ -139,6 +150,18 @@ class StreamingGNB:
         with self._lock:
             return self._predict(self._query(X), PROBABILITIES).probabilities
 
+    def predict_log_proba_many(self, X: Any) -> Floats:
+        """The logs of `predict_proba_many`. They stay finite where a probability rounds to 0."""
+        with self._lock:
+            scores = self._predict(self._query(X), SCORES).probabilities
+        scores -= scores.max(axis=1, keepdims=True, initial=-math.inf)
+        return scores - np.logaddexp.reduce(scores, axis=1, keepdims=True)
+
+    def joint_log_likelihood_many(self, X: Any) -> Floats:
+        """`joint_log_likelihood` for each row, in the order of `classes`."""
+        with self._lock:
+            return self._checked(self._query(X)).joint_log_likelihoods()
+
     def predict_then_learn_many(self, X: Any, y: Any, w: Any = None, t: Any = None) -> NDArray[Any]:
         """The labels that `predict_one` followed by `learn_one` would give, row by row."""
         with self._lock:
@@ -150,7 +173,7 @@ class StreamingGNB:
         twin.learn_one({"a": 1}, 0)
         twin.predict_one({})
 
-    # For `events.Processor`, to which a bad row is a result and not an error
+    # For streams, to which a bad row is a result and not an error
 
     def process_rows(
         self,
@@ -161,28 +184,33 @@ class StreamingGNB:
         threshold: Threshold | None = None,
         shard: "StreamingGNB | None" = None,
     ) -> tuple[Predictions, dict[int, Fault]]:
-        """Predict and learn row by row. Also gives the rows left out, `skipped` among them.
-
-        `shard` learns the same rows. In adaptive mode it is the shard's short memories that are used.
-        """
+        """Predict and learn row by row. Also gives the rows left out, `skipped` among them."""
+        if shard is not None:
+            self.take_short_memories(shard)
+            predictions, refused = self.process_rows(rows, skipped, reasons=reasons)
+            shard.follow(self, rows, refused)
+            return predictions, refused
         with self._lock:
             self._one_row = None
-            if shard and self.adaptive:
-                self._model.adopt_short_memories(shard._model)
             run = BatchRun(self._model, rows, {**refusals(self._model, rows), **skipped})
-            predictions = run.run(PROBABILITIES, reasons)
-            if threshold and threshold.label in predictions.classes:
-                place = predictions.classes.index(threshold.label)
-                odds = predictions.probabilities.copy()
-                odds[:, place] = (odds[:, place] >= threshold.probability) * 3.0 - 1.0
-                predictions.best = (odds.argmax(axis=1) + 1) * (predictions.best >= 0) - 1
-            if shard:
-                with shard._lock:
-                    shard._one_row = None
-                    BatchRun(shard._model, rows, run.refused, limited=False).run(NOTHING)
-                    if self.adaptive:
-                        shard._model.adopt_short_memories(self._model)
-            return predictions, run.refused
+            return run.run(PROBABILITIES, reasons, threshold), run.refused
+
+    def follow(self, leader: "StreamingGNB", rows: Rows, refused: dict[int, Fault]) -> None:
+        """Count the rows that `leader` has just processed, and copy what it has that does not merge."""
+        with self._lock, leader._lock:
+            self._one_row = None
+            run = BatchRun(self._model, rows, refused, leader=leader._model)
+            if run.learns:
+                run.run(NOTHING)
+                merging.average_trust(self._model, [leader._model])
+            self.take_short_memories(leader)
+
+    def take_short_memories(self, other: "StreamingGNB") -> None:
+        """In adaptive mode, replace this model's with a copy of the other's."""
+        if self.adaptive:
+            with self._lock, other._lock:
+                self._one_row = None
+                merging.copy_short_memories(self._model, other._model)
 
     def refusals(self, rows: Rows, as_if_labelled: bool = False) -> dict[int, Fault]:
         """The rows that are wrong in themselves, whatever else is learned."""
@@ -217,7 +245,9 @@ class StreamingGNB:
         """Each class's total weight."""
         with self._lock:
             model = self._model
-            return dict(zip(model.classes, (model.state.weights[:-1] * model.decay).tolist(), strict=True))
+            return dict(
+                zip(model.classes, (model.state.counts.totals[:-1] * model.decay).tolist(), strict=True)
+            )
 
     def weight(self, c: Label, feature: Feature) -> float:
         """The total weight of the class's rows that had this numeric feature."""
@@ -237,9 +267,14 @@ class StreamingGNB:
         """The weight of each value of a categorical feature in the class."""
         with self._lock:
             model = self._model
-            tallies = model.state.tallies[_named("class", c, model.classes)] * model.decay
+            tallies = model.state.counts.tallies[_named("class", c, model.classes)] * model.decay
             slots = _named("categorical feature", feature, model.slots)
             return {value: float(tallies[slot]) for value, slot in slots.items()}
+
+    @property
+    def steps(self) -> int:
+        """How many labels the calibrated model's trust has been learned from."""
+        return merging.steps_of(self._model)
 
     @property
     def clock(self) -> Clock | None:
@@ -259,15 +294,24 @@ class StreamingGNB:
 
     # Merging and saving
 
-    def merge(self, *others: "StreamingGNB") -> Self:
-        """A new model of all the rows that these have learned. Short memories start afresh."""
-        merged = self.from_settings(self.settings)
-        for model in (self, *others):
-            if not isinstance(model, StreamingGNB):
-                raise IncompatibleModels(f"Only a StreamingGNB can be merged, not {quoted(model)}.")
-            with model._lock:
-                merged._model.absorb(model._model)
+    def merge(self, *others: "StreamingGNB", trust_of: Sequence["StreamingGNB"] | None = None) -> Self:
+        """A new model of all the rows that these have learned. Short memories start afresh.
+
+        Counts, means and variances merge exactly. Trust is averaged: over these models, or over `trust_of`.
+        """
+        models: list[StreamingGNB] = [self, *others]
+        if strangers := [model for model in models if not isinstance(model, StreamingGNB)]:
+            raise IncompatibleModels(f"Only a StreamingGNB can be merged, not {quoted(strangers[0])}.")
+        merged, trusted = self.from_settings(self.settings), models if trust_of is None else trust_of
+        with ExitStack() as locks:
+            for model in sorted(
+                {*models, *trusted}, key=id
+            ):  # One order, so that two merges cannot deadlock.
+                locks.enter_context(model._lock)
+            for model in models:
+                merging.absorb(merged._model, model._model)
                 merged.metadata = copy.deepcopy(model.metadata) | merged.metadata
+            merging.average_trust(merged._model, [model._model for model in trusted])
         return merged
 
     def to_bytes(self) -> bytes:
@@ -277,8 +321,8 @@ class StreamingGNB:
     @classmethod
     def from_bytes(cls, data: bytes, name: str = "The data") -> Self:
         """Raises `ModelFileError`, which calls the bytes `name`."""
-        model = cls()
-        model._model, model.metadata = file_format.decode(bytes(data), name)
+        model = cls.__new__(cls)
+        model._start_from(*file_format.decode(bytes(data), name))
         return model
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -293,8 +337,12 @@ class StreamingGNB:
                 start + file.read() if start == file_format.MAGIC else start, os.fspath(path)
             )
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return self.from_bytes, (self.to_bytes(),)
+    def __getstate__(self) -> dict[str, Any]:
+        return {"data": self.to_bytes(), "calibrated_by_default": self.calibrated_by_default}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._start_from(*file_format.decode(state["data"], "The pickled model"))
+        self.calibrated_by_default = state["calibrated_by_default"]
 
     def __repr__(self) -> str:
         defaults = ModelSettings(calibrated=self.smoothing > 0).arguments()
@@ -317,7 +365,7 @@ class StreamingGNB:
     def _checked(self, rows: Rows) -> BatchRun:
         refused = refusals(self._model, rows)
         if not refused:
-            run = BatchRun(self._model, rows, refused)
+            run = BatchRun(self._model, rows, refused, all_columns=True)
             if not (refused := run.refused):
                 return run
         raise InvalidObservation(row_prefix(rows, min(refused)) + refused[min(refused)].reason)
@@ -338,15 +386,11 @@ class StreamingGNB:
                 return predictions
         return self._run(rows, wanted)
 
-    def _log_densities(self, x: Observation) -> LogDensities:
-        with self._lock:
-            return LogDensities(self._model, self._checked(rows_of_mapping(self._model, x)).job(NOTHING), 0)
-
     def _cell(self, c: Label, feature: Feature) -> tuple[float, float, float]:
         with self._lock:
             model = self._model
             row, column = _named("class", c, model.classes), _named("numeric feature", feature, model.columns)
-            cell = model.state.cells[row, :, column].tolist()
+            cell = model.state.counts.cells[row, :, column].tolist()
             return cell[COUNT] * model.decay, cell[MEAN], cell[M2] * model.decay
 
 

@@ -1,35 +1,50 @@
-"""The kernels' machine code, loaded from numba's cache or compiled on first use.
+"""The kernels' machine code, loaded from the cache or compiled on first use.
 
 Kernels are called without numba's dispatcher, which would cost more than a row does. So nothing
 checks the arrays: they must be contiguous and of the types in `layout`.
 """
 
+import sys
 from collections.abc import Callable
 from functools import cache
 from typing import Any
 
 import numpy as np
 
-from stream_gnb.model.layout import JOB_BYTES, LARGEST_VALUE, Floats, Inputs, State, Work
+from stream_gnb.model import layout as at
+from stream_gnb.model.accumulator import Accumulator
+from stream_gnb.model.layout import Floats, Inputs
+
+# Models refer to these by name. One that held a kernel would lead River's measure of memory into numba.
+STEPS: dict[str, Callable[[int, int, int], int]] = {}
 
 
-class Job:
-    """A model's arrays and some rows, ready for the kernels. Valid until the model gains a name."""
+class LoadedJob:
+    """A model's arrays and some rows, ready for the kernels. Valid until the model's arrays move."""
 
-    def __init__(self, state: State, work: Work, inputs: Inputs, sparse: bool) -> None:
+    def __init__(self, model: Accumulator, inputs: Inputs) -> None:
         self.inputs = inputs
-        self._arrays = state, work, inputs  # The kernels hold only their addresses.
-        self._memory = np.empty(JOB_BYTES // 8, np.int64)
+        self.arrays = at.Job(model.state, *model.scratch, inputs)  # The kernels hold only their addresses.
+        self._memory = np.empty(at.JOB_BYTES // 8, np.int64)
         self.address = self._memory.ctypes.data
-        _compiled("store_job")(self.address, self._arrays)
-        self.step = _compiled("step", sparse, state.samples.size > 0)
+        _compiled("store_job")(self.address, self.arrays)
 
-    def log_densities(self, i: int, out: Floats) -> int:
-        return int(_compiled("log_densities")(self.address, i, out))
+    def joint_log_likelihoods(self, rows: int) -> None:
+        _compiled("joint_log_likelihoods")(self.address, rows)
+
+
+def step_for(model: Accumulator, sparse: bool) -> str:
+    """The name in `STEPS` of the kernel for this model and kind of rows."""
+    adaptive = model.settings.adaptive
+    # An empty model has nothing to gather. Its first query should not compile a kernel of its own.
+    plain = ("plain_step", sparse and bool(model.classes), adaptive)
+    variant: Any = ("calibrated_step", adaptive) if model.settings.calibrated else plain
+    STEPS[name := sys.intern(str(variant))] = _compiled(*variant)
+    return name
 
 
 def any_too_large(values: Floats) -> bool:
-    return bool(_compiled("any_over")(values.ravel("K"), LARGEST_VALUE))
+    return bool(_compiled("any_over")(values.ravel("K"), at.LARGEST_VALUE))
 
 
 @cache
@@ -38,19 +53,24 @@ def _compiled(name: str, *variant: bool) -> Callable[..., Any]:
     import numba
 
     from stream_gnb.model.kernel_cache import KernelCache
-    from stream_gnb.model.kernels import entries, jit, jobs, loading
+    from stream_gnb.model.kernels import jit, jobs, loading
+    from stream_gnb.model.kernels.calibrated.step import calibrated_step
+    from stream_gnb.model.kernels.plain.densities import joint_log_likelihoods
+    from stream_gnb.model.kernels.plain.step import plain_step
 
     integer, real = numba.int64, numba.float64
     function: Any
     function, signature = {
-        "step": (variant and entries.stepper(*variant), (integer,) * 4),
-        "log_densities": (entries.dissector(), (integer, integer, real[:, ::1])),
+        "calibrated_step": (calibrated_step, (integer,) * 3),
+        "plain_step": (plain_step, (integer,) * 3),
+        "joint_log_likelihoods": (joint_log_likelihoods, (integer,) * 2),
         "any_over": (loading.any_over, (real[::1], real)),
         "store_job": (jobs.store_job, (integer, jobs.JOB)),
     }[name]
+    function = function(*variant) if variant else function
     # The name also keeps the variants' symbols apart in the process.
     function.__qualname__ = name = "_".join([name, *map(str, variant)])
     njit: Any = numba.njit
-    dispatcher = njit(function, **jit.OPTIONS, no_cfunc_wrapper=True)
+    dispatcher = njit(function, **jit.OPTIONS)
     dispatcher._cache = KernelCache(name, dispatcher.targetctx.codegen())
     return dispatcher.compile(signature)

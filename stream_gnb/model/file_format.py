@@ -2,20 +2,22 @@
 
 import struct
 import zlib
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 import numpy as np
 
-from stream_gnb.errors import ModelFileError
+from stream_gnb.errors import ModelFileError, quoted
+from stream_gnb.model import arrays, format_1
 from stream_gnb.model import layout as at
 from stream_gnb.model.accumulator import Accumulator, Clock
-from stream_gnb.model.layout import Floats
-from stream_gnb.model.names import Feature, Label, as_label
+from stream_gnb.model.layout import Axis, Floats
+from stream_gnb.model.names import Label, as_feature, as_label
 from stream_gnb.model.settings import ModelSettings, checked_settings
 
 MAGIC = b"\x89SGNB\r\n\x1a"
-VERSION = 1
+VERSION = 2
 HEADER = struct.Struct("<8sIQI")  # Magic, version, the body's length, the body's CRC-32.
 
 
@@ -23,38 +25,50 @@ class _Body(msgspec.Struct, forbid_unknown_fields=True):
     settings: ModelSettings
     clock: Clock | None
     classes: list[Label]
-    features: list[Feature]
-    categories: list[tuple[Feature, Label]]
+    features: list[Any]
+    categories: list[tuple[Any, Label]]
     arrays: dict[str, bytes]
-    metadata: dict[str, Any]
+    metadata: dict[Any, Any]
 
 
-def encode(accumulator: Accumulator, metadata: dict[str, Any]) -> bytes:
+def encode(model: Accumulator, metadata: dict[Any, Any]) -> bytes:
+    _check_metadata(metadata)
     body = msgspec.msgpack.encode(
         _Body(
-            settings=accumulator.settings,
-            clock=accumulator.clock,
-            classes=list(accumulator.classes),
-            features=list(accumulator.features),
-            categories=accumulator.categories(),
-            arrays={name: array.astype("<f8").tobytes() for name, array in _stored(accumulator).items()},
+            settings=model.settings,
+            clock=model.clock,
+            classes=list(model.classes),
+            features=list(model.features),
+            categories=model.categories(),
+            arrays={name: array[part].astype("<f8").tobytes() for name, array, part in _stored(model)},
             metadata=metadata,
         )
     )
     return HEADER.pack(MAGIC, VERSION, len(body), zlib.crc32(body)) + body
 
 
-def decode(data: bytes, name: str) -> tuple[Accumulator, dict[str, Any]]:
-    body = _checked_body(data, name)
+def decode(data: bytes, name: str) -> tuple[Accumulator, dict[Any, Any]]:
+    version, body = _checked_body(data, name)
     try:
-        return _restored(msgspec.msgpack.decode(body, type=_Body))
-    except (msgspec.DecodeError, ValueError, KeyError, RecursionError) as error:
+        return _restored(version, msgspec.msgpack.decode(body, type=_Body))
+    except (msgspec.DecodeError, ValueError, KeyError, TypeError, RecursionError) as error:
         raise ModelFileError(
             f"{name} is damaged: its contents are not a model's. Use another copy."
         ) from error
 
 
-def _checked_body(data: bytes, name: str) -> bytes:
+def _check_metadata(metadata: dict[Any, Any]) -> None:
+    """What is saved must load."""
+    try:
+        msgspec.msgpack.decode(msgspec.msgpack.encode(metadata), type=dict)
+    except (msgspec.MsgspecError, TypeError, ValueError, OverflowError, RecursionError) as error:
+        raise ModelFileError(
+            f"The model's metadata cannot be saved ({quoted(str(error))[1:-1]}). "
+            "Keep to a dict of text, numbers, lists and dicts."
+        ) from None
+
+
+def _checked_body(data: bytes, name: str) -> tuple[int, bytes]:
     if not MAGIC.startswith(data[: len(MAGIC)]):
         raise ModelFileError(f"{name} is not a stream-gnb model. Use a file written by save, run or export.")
     if len(data) < HEADER.size:
@@ -69,35 +83,52 @@ def _checked_body(data: bytes, name: str) -> bytes:
         )
     if version < 1 or len(body) > length or zlib.crc32(body) != checksum:
         raise ModelFileError(f"{name} is damaged: its checksum does not match. Use another copy.")
-    return body
+    return version, body
 
 
-def _stored(accumulator: Accumulator) -> dict[str, Floats]:
-    """Views of what is saved, without spare room and without what the settings give."""
-    state = accumulator.state
-    arrays = {
-        "cells": state.cells[:, :, : len(accumulator.columns)],
-        "weights": state.weights,
-        "tallies": state.tallies[:, : accumulator.slot_count],
-        "clock": state.scalars[at.NOW : at.LAST_LABEL],
-    }
-    if accumulator.settings.adaptive:
-        arrays["mixer"] = state.scalars[at.LAST_LABEL :]
-        arrays |= {name: getattr(state, name) for name in ("transitions", "samples", "sample_scores")}
-    return arrays
+def _stored(model: Accumulator) -> Iterator[tuple[str, Floats, Any]]:
+    """Each array's name, a view of it, and the index of what is saved: of a symmetric one, a triangle."""
+    sizes = model.used
+    triangle = (..., np.tri(sizes[Axis.JOINT], dtype=np.bool_))
+    for part_name, part in model.parts().items():
+        for name, array, axes in arrays.named_views(part, sizes):
+            yield f"{part_name}.{name}", array, triangle if axes.count(Axis.JOINT) == 2 else ...
 
 
-def _restored(body: _Body) -> tuple[Accumulator, dict[str, Any]]:
-    accumulator = Accumulator(checked_settings(**body.settings.arguments()))
+def _restored(version: int, body: _Body) -> tuple[Accumulator, dict[Any, Any]]:
+    model = Accumulator(checked_settings(**body.settings.arguments()))
+    stored = {name: np.frombuffer(data, "<f8") for name, data in body.arrays.items()}
     _check_sizes(body)
-    accumulator.clock = body.clock
-    accumulator.grow(map(as_label, body.classes), body.features, body.categories)
-    if list(accumulator.classes) != body.classes or accumulator.categories() != body.categories:
+    if not all(np.isfinite(array).all() for array in stored.values()):
+        raise ValueError("a value is not finite")
+    if version == 1:
+        stored = format_1.migrated(stored, len(body.classes), len(model.slots), model.settings.adaptive)
+    model.clock = body.clock
+    categories = [(as_feature(_tupled(name)), as_label(value)) for name, value in body.categories]
+    features = [name if type(name) is int else as_feature(_tupled(name)) for name in body.features]
+    if model.settings.calibrated:
+        model.state.evidence.joint["ended"] = stored["evidence.joint.ended"]
+    model.grow(map(as_label, body.classes), features, categories)
+    if (list(model.classes), list(model.features), model.categories()) != (
+        body.classes,
+        features,
+        categories,
+    ):
         raise ValueError("names repeat or are out of order")
-    for name, array in _stored(accumulator).items():
-        array[...] = np.frombuffer(body.arrays[name], "<f8").reshape(array.shape)
-    _check_values(accumulator)
-    return accumulator, body.metadata
+    _check_indices(model, stored)
+    for name, array, part in _stored(model):
+        values = np.reshape(stored[name], array[part].shape)
+        with np.errstate(invalid="ignore"):  # A count too large for an integer is only a wrong count.
+            array[part] = values
+        if part is not ...:
+            array.swapaxes(-1, -2)[part] = values
+    _check_values(model)
+    return model, body.metadata
+
+
+def _tupled(name: Any) -> Any:
+    """MessagePack gives a tuple back as a list."""
+    return tuple(map(_tupled, name)) if isinstance(name, list) else name
 
 
 def _check_sizes(body: _Body) -> None:
@@ -108,21 +139,31 @@ def _check_sizes(body: _Body) -> None:
         raise ValueError("the arrays are too short")
 
 
-def _check_values(accumulator: Accumulator) -> None:
-    """The kernels trust the state, and use two of its scalars as indices."""
-    state, scalars = accumulator.state, accumulator.state.scalars
+def _check_indices(model: Accumulator, stored: dict[str, Floats]) -> None:
+    """The kernels use these two numbers as indices, and check neither."""
+    if model.settings.calibrated:
+        width = stored["evidence.joint.width"].item()
+        if (
+            not 0
+            <= width
+            <= min(model.capacity[Axis.JOINT], len(model.columns))
+            * (not model.state.evidence.joint["ended"][0])
+        ):
+            raise ValueError("the covariances are wider than the model")
+        model.state.evidence.joint["width"] = width
+    if model.settings.adaptive and not 0 <= stored["adaptation.pace.newest"].item() < at.SAMPLES:
+        raise ValueError("the newest sample is outside the ring")
+
+
+def _check_values(model: Accumulator) -> None:
+    counts, clock = model.state.counts, model.state.counts.clock[0]
     amounts = (
-        state.cells[:, at.COUNT],
-        state.cells[:, at.M2],
-        state.weights,
-        state.tallies,
-        state.transitions,
+        counts.cells[:, at.COUNT :: 2],  # COUNT and M2.
+        model.state.evidence.cells[:, :, at.COUNT :: 2],
+        counts.totals,
+        counts.tallies,
+        counts.category_totals,
+        model.state.adaptation.transitions,
     )
-    if not (
-        all(np.isfinite(array).all() for array in state)
-        and all((array >= 0).all() for array in amounts)
-        and scalars[at.ORIGIN] <= scalars[at.NOW]
-        and -1 <= scalars[at.LAST_LABEL] < len(accumulator.classes)
-        and 0 <= scalars[at.NEWEST] < at.SAMPLES
-    ):
+    if clock["origin"] > clock["now"] or any((array < 0).any() for array in amounts):
         raise ValueError("a value is out of range")

@@ -65,7 +65,7 @@ class KernelCache(caching.NullCache):
 @cache
 def _sources() -> str:
     folder = Path(__file__).parent
-    paths = [folder / "layout.py", folder / "compiled.py", *sorted(folder.glob("kernels/*.py"))]
+    paths = [folder / "layout.py", folder / "compiled.py", *sorted(folder.glob("kernels/**/*.py"))]
     return hashlib.sha256(b"".join(map(Path.read_bytes, paths))).hexdigest()
 
 

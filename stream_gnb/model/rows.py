@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_gnb.errors import quoted
-from stream_gnb.model.layout import Bools, Floats, Ints
+from stream_gnb.model.layout import NO_INTS, Bools, Floats, Ints
 from stream_gnb.model.names import Feature, Label, is_missing
 
 
@@ -33,7 +33,7 @@ class Coded(NamedTuple):
 
     def through(self, table: Sequence[int]) -> Ints:
         """Each row's entry in `table`, which has one per value; -1 stays -1. This may be `codes` itself."""
-        if list(table) == list(range(len(table))):
+        if list(table) == list(range(len(table))) and _within(self.codes, -1, len(table)):
             return np.require(self.codes, np.int64, ["C", "A"])
         return np.array([*table, -1], np.int64).take(self.codes)
 
@@ -84,16 +84,49 @@ class Rows:
     order: Sequence[Feature] = ()  # How the caller ordered numeric and categorical features among each other.
 
     def __post_init__(self) -> None:
-        # The kernels read memory as it lies, with no checks.
+        self.check()
+
+    def check(self) -> None:
+        """Kernels read memory as it lies, and check no index. Raises ValueError, which only a bug can cause.
+
+        One thing is left to `repeats`, because users' data can cause it: a sparse row with a name twice.
+        """
         self.values = np.require(self.values, np.float64, ["A"] if self.values.flags.forc else ["C", "A"])
-        self.weights, self.times = (_plain(column, np.float64) for column in (self.weights, self.times))
-        self.columns, self.starts = (_plain(column, np.int64) for column in (self.columns, self.starts))
+        self.weights, self.times = _plain(self.weights, np.float64), _plain(self.times, np.float64)
+        self.columns, self.starts = _plain(self.columns, np.int64), _plain(self.starts, np.int64)
         self.queried = _plain(self.queried, np.bool_)
+        if self.columns is None or self.starts is None:
+            fits = self.columns is self.starts and self.values.shape[1:] == (len(set(self.names)),) == (
+                len(self.names),
+            )
+        else:
+            fits = (
+                self.values.shape == self.columns.shape == (self.values.size,)
+                and self.starts.ndim == 1
+                and self.starts[:1].tolist() + self.starts[-1:].tolist() == [0, self.values.size]
+                and bool((self.starts[1:] >= self.starts[:-1]).all())
+                and _within(self.columns, 0, len(self.names))
+            )
+        # Codes need no bounds here: they reach a kernel through a table, which checks them.
         coded = [column.codes for column in (self.labels, *self.categories.values()) if column]
-        assert all(
-            len(c) == len(self) for c in (self.weights, self.times, self.queried, *coded) if c is not None
-        )
-        assert self.starts is not None or self.values.shape[1] == len(set(self.names)) == len(self.names)
+        per_row = [
+            column for column in (self.weights, self.times, self.queried, *coded) if column is not None
+        ]
+        if not (fits and all(column.shape == (len(self),) for column in per_row)):
+            raise ValueError("The rows' arrays do not fit each other.")
+
+    def repeats(self) -> tuple[Ints, Ints]:
+        """The rows that have one name twice, each with an index of that name."""
+        if self.starts is None or self.columns is None:
+            return NO_INTS, NO_INTS
+        columns = self.columns
+        if len(set(self.names)) < len(self.names):
+            first: dict[Feature, int] = {}
+            columns = np.array([first.setdefault(name, j) for j, name in enumerate(self.names)])[columns]
+        keys = np.repeat(np.arange(len(self)) * len(self.names), np.diff(self.starts)) + columns
+        if not (keys[1:] > keys[:-1]).all():
+            keys.sort()
+        return np.divmod(keys[1:][keys[1:] == keys[:-1]], max(len(self.names), 1))
 
     def __len__(self) -> int:
         return len(self.values) if self.starts is None else len(self.starts) - 1
@@ -124,6 +157,10 @@ class Rows:
         if self.starts is None or self.columns is None:
             return np.divmod(picked, max(len(self.names), 1))
         return np.searchsorted(self.starts, picked, side="right") - 1, self.columns[picked]
+
+
+def _within(codes: NDArray[np.integer], least: int, count: int) -> bool:
+    return not codes.size or bool(least <= codes.min() and codes.max() < count)
 
 
 def _plain(column: NDArray[Any] | None, dtype: type) -> NDArray[Any] | None:

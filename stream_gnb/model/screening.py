@@ -17,7 +17,8 @@ LARGEST_WEIGHT = 1e30
 
 
 def refusals(model: Accumulator, rows: Rows, as_if_labelled: bool = False) -> dict[int, Fault]:
-    """The rows that are wrong in themselves, each with its first reason. `limits` finds the others."""
+    """The rows that are wrong in themselves, each with its first reason. `newcomers` finds the others."""
+    rows.check()  # Its fields may have been set since it was made.
     found: dict[int, Fault] = {}
     for row, refusal in _faults(model, rows, as_if_labelled):
         found.setdefault(int(row), refusal)
@@ -53,7 +54,7 @@ def check_names(model: Accumulator, rows: Rows) -> bool:
 def not_a_number(name: Feature, value: object) -> str:
     problem = f"{quoted(name)} is {quoted(value)}, which is"
     if isinstance(value, str):
-        return f"{problem} text. Convert it to a number, or name the feature in categorical."
+        return f"{problem} text. Convert it to a number, or name the feature in `categorical`."
     return f"{problem} not a number. Convert it to one, or leave it out."
 
 
@@ -74,6 +75,8 @@ def _faults(model: Accumulator, rows: Rows, as_if_labelled: bool) -> Iterator[tu
         mask = np.abs(rows.values) > LARGEST_VALUE
         for row, column, value in zip(*rows.entries(mask), rows.values[mask].tolist(), strict=True):
             yield row, Fault("value", too_large(rows.names[column], value))
+    for row, column in zip(*rows.repeats(), strict=True):
+        yield row, Fault("value", f"The row has {quoted(rows.names[column])} twice. Keep one.")
     for name, values in rows.categories.items():
         yield from _bad_values(values, "value", partial(as_label, what=quoted(name)), model.slots[name])
     if rows.labels is None:

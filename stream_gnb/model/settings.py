@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
+from datetime import timedelta
 from numbers import Real
 from typing import Any
 
@@ -18,7 +19,7 @@ class ModelSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
     priors: tuple[tuple[Label, float], ...] | None = None
     half_life: float | None = None
     adaptive: bool = False
-    categorical: tuple[Feature, ...] = ()
+    categorical: tuple[int | str, ...] = ()
     calibrated: bool = False  # As in format 1, which does not have this field.
 
     def arguments(self) -> dict[str, Any]:
@@ -35,13 +36,17 @@ class ModelSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
 def checked_settings(
     smoothing: float,
     priors: Mapping[Any, float] | None,
-    half_life: float | None,
+    half_life: float | timedelta | None,
     adaptive: bool,
     categorical: Iterable[Feature] | None,
     calibrated: bool | None,
 ) -> ModelSettings:
     if adaptive not in (True, False):
         raise InvalidSetting(f"adaptive is {quoted(adaptive)}. Pass True or False.")
+    if calibrated not in (True, False, None):
+        raise InvalidSetting(f"calibrated is {quoted(calibrated)}. Pass True, False or None.")
+    if isinstance(half_life, timedelta):
+        half_life = half_life.total_seconds()
     if adaptive and half_life is not None:
         raise InvalidSetting("half_life and adaptive are two ways to forget. Choose one.")
     return ModelSettings(
@@ -77,7 +82,7 @@ def _priors(priors: Mapping[Any, float]) -> tuple[tuple[Label, float], ...]:
     return tuple(sorted(zip(labels, shares, strict=True), key=lambda pair: label_order(pair[0])))
 
 
-def _categorical(names: Iterable[Feature] | None) -> tuple[Feature, ...]:
+def _categorical(names: Iterable[Feature] | None) -> tuple[int | str, ...]:
     if names is None:
         return ()
     if isinstance(names, str) or not isinstance(names, Iterable):
@@ -85,6 +90,9 @@ def _categorical(names: Iterable[Feature] | None) -> tuple[Feature, ...]:
             f"categorical is {quoted(names)}. Pass a list of names, such as [{quoted(names)}]."
         )
     try:
-        return tuple(sorted(set(map(as_feature, names)), key=label_order))
+        features: set[Any] = set(map(as_feature, names))
     except ValueError as error:
         raise InvalidSetting(f"In categorical, {error}") from None
+    if any(isinstance(name, tuple) for name in features):
+        raise InvalidSetting("In categorical, a name is a tuple. Name a category by text or an integer.")
+    return tuple(sorted(features, key=label_order))

@@ -4,6 +4,7 @@ import contextlib
 import math
 import struct
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
@@ -54,7 +55,7 @@ def teaching(rows: Rows, y: Any, w: Any, t: Any) -> Rows:
             f"{row_prefix(rows, missing[0])}The label is missing. Learn only labelled rows."
         )
     rows.weights = None if w is None else _numbers("w", _column("w", w, len(rows), one_for_all=True))
-    rows.times = None if t is None else _numbers("t", _column("t", t, len(rows), one_for_all=True))
+    rows.times = None if t is None else _seconds(_column("t", t, len(rows), one_for_all=True))
     return rows
 
 
@@ -161,6 +162,23 @@ def _coded(column: NDArray[Any]) -> Coded:
     return Coded.of(list(column) if column.dtype.kind in "mM" else column.tolist())
 
 
+def _seconds(column: NDArray[Any]) -> Floats:
+    """A date and time counts in seconds since 1970, and is in UTC unless it has a zone."""
+    if column.dtype.kind == "M":
+        return (column - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+    if column.dtype.kind == "O" and not set(map(type, column)) <= {float, int}:
+        column = _objects(list(map(_as_seconds, column)))
+    return _numbers("t", column)
+
+
+def _as_seconds(time: Any) -> Any:
+    if isinstance(time, np.datetime64):
+        return _seconds(np.array([time]))[0]
+    if isinstance(time, datetime) and time == time:  # pandas' NaT is a datetime too.
+        return (time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp()
+    return time
+
+
 def _numbers(name: Feature, column: NDArray[Any]) -> Floats:
     if column.dtype.kind in NUMERIC_KINDS:
         return np.require(column, np.float64, ["C", "A"])
@@ -175,7 +193,7 @@ def _number(name: Feature, value: Any, where: str = "") -> float:
         return math.nan
     if isinstance(value, int) and value.bit_length() > 1000:
         raise InvalidObservation(where + too_large(name, value))
-    if not isinstance(value, np.generic) or value.dtype.kind in NUMERIC_KINDS:
+    if not isinstance(value, np.generic | np.ndarray) or value.dtype.kind in NUMERIC_KINDS:
         with contextlib.suppress(struct.error):
             return float(struct.unpack("d", struct.pack("d", value))[0])  # Unlike float(), this refuses text.
     raise InvalidObservation(where + not_a_number(name, value))

@@ -9,9 +9,19 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from river import checks, datasets, ensemble, evaluate, metrics, multiclass, preprocessing
+from river import (
+    checks,
+    datasets,
+    ensemble,
+    evaluate,
+    feature_extraction,
+    metrics,
+    multiclass,
+    naive_bayes,
+    preprocessing,
+)
 
-from stream_gnb import InvalidObservation, StreamingGNB
+from stream_gnb import StreamingGNB
 from stream_gnb.adapters import river as adapter
 from stream_gnb.adapters.river import RiverGNB
 
@@ -28,7 +38,9 @@ def accuracy(model, **options):
 
 
 @pytest.mark.parametrize(
-    "settings", [{}, {"adaptive": True}, {"half_life": 100}, {"categorical": []}], ids=str
+    "settings",
+    [{}, {"adaptive": True}, {"half_life": 100, "categorical": []}, {"calibrated": False}],
+    ids=str,
 )
 def test_passes_rivers_checks_with_none_skipped(settings):
     random.seed(0)
@@ -86,8 +98,34 @@ def test_a_date_meant_for_another_step_is_ignored_without_a_half_life():
     model.learn_one({"x": 1.0}, "a", t=dt.datetime(2024, 1, 1))
 
     assert model.predict_one({"x": 1.0}) == "a"
-    with pytest.raises(InvalidObservation):
-        RiverGNB(half_life=10).learn_one({"x": 1.0}, "a", t=dt.datetime(2024, 1, 1))
+
+
+@pytest.mark.parametrize("moment", [dt.datetime.fromisoformat, np.datetime64, pd.Timestamp])
+def test_a_half_life_may_be_a_duration_and_a_time_a_date(moment):
+    model = RiverGNB(half_life=dt.timedelta(days=1)).clone()
+    for day in (1, 2):
+        model.learn_one({"x": 1.0}, "a", t=moment(f"2024-01-0{day}"))
+    model.learn_many(pl.DataFrame({"x": [1.0]}), pl.Series(["a"]), t=pl.Series([dt.datetime(2024, 1, 3)]))
+
+    assert model.class_counts == pytest.approx({"a": 1.75})
+
+
+def test_random_features_named_by_tuples_are_learned():
+    model = feature_extraction.RBFSampler(n_components=5, seed=0) | RiverGNB()
+
+    assert evaluate.progressive_val_score(datasets.Phishing(), model, metrics.Accuracy()).get() > 0.85
+
+
+def test_p_class_and_joint_log_likelihood_many_are_as_in_rivers_model():
+    ours, theirs = RiverGNB(smoothing=0), naive_bayes.GaussianNB()
+    X, y = pd.DataFrame({"x": [0.0, 1.0, 2.0, 3.0, 5.0]}), pd.Series(["a", "a", "a", "b", "b"])
+    for model in (ours, theirs):
+        model.learn_many(X, y)
+
+    assert [ours.p_class(c) for c in "abz"] == pytest.approx([theirs.p_class(c) for c in "abz"])
+    by_row = pd.DataFrame([ours.joint_log_likelihood({"x": x}) for x in X["x"]])
+    pd.testing.assert_frame_equal(ours.joint_log_likelihood_many(X), by_row)
+    assert list(by_row.columns) == list(theirs.joint_log_likelihood_many(X).columns)
 
 
 @pytest.mark.parametrize("labels", [["a", "a", "b", "b"], [0, 0, 1, 1], [False, False, True, True]], ids=str)

@@ -4,7 +4,8 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.datasets import load_iris
+import skops.io
+from sklearn.datasets import load_iris, make_circles
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -12,11 +13,12 @@ from sklearn.utils import estimator_checks
 
 from stream_gnb import InvalidObservation, InvalidSetting, StreamingGNB
 from stream_gnb.adapters.sklearn import SklearnGNB
+from tests.model.oracle import Oracle
 
 X, Y = load_iris(return_X_y=True)
 
 
-@pytest.mark.parametrize("settings", [{}, {"smoothing": 0}, {"adaptive": True}], ids=str)
+@pytest.mark.parametrize("settings", [{"calibrated": False}, {"smoothing": 0}], ids=str)
 def test_passes_scikit_learns_checks(settings):
     results = estimator_checks.check_estimator(SklearnGNB(**settings), on_skip=None)
 
@@ -25,21 +27,59 @@ def test_passes_scikit_learns_checks(settings):
     estimator_checks.check_dataframe_column_names_consistency("SklearnGNB", SklearnGNB(**settings))
 
 
-def test_a_half_life_fails_only_the_check_that_reorders_rows():
-    results = estimator_checks.check_estimator(SklearnGNB(half_life=100), on_skip=None, on_fail=None)
+@pytest.mark.parametrize("settings", [{}, {"adaptive": True}, {"half_life": 100}], ids=str)
+def test_a_model_that_depends_on_order_fails_only_the_check_that_shuffles_repeated_rows(settings):
+    results = estimator_checks.check_estimator(SklearnGNB(**settings), on_skip=None, on_fail=None)
 
     failed = [result["check_name"] for result in results if result["status"] == "failed"]
     assert failed == ["check_sample_weight_equivalence_on_dense_data"]
 
 
 def test_partial_fits_equal_one_fit_and_the_plain_model():
-    plain, pieces = StreamingGNB(), SklearnGNB()
+    plain, pieces = StreamingGNB(calibrated=False), SklearnGNB(calibrated=False)
     plain.learn_many(X, Y)
     for rows in np.array_split(np.arange(150)[::-1], 5):
         pieces.partial_fit(X[rows], Y[rows])
 
     np.testing.assert_allclose(pieces.predict_proba(X), plain.predict_proba_many(X), rtol=1e-9)
-    np.testing.assert_array_equal(SklearnGNB().fit(X, Y).predict(X), plain.predict_many(X))
+    np.testing.assert_array_equal(SklearnGNB(calibrated=False).fit(X, Y).predict(X), plain.predict_many(X))
+
+
+def test_fit_learns_trust_from_rows_that_are_sorted_by_class():
+    assert SklearnGNB().fit(X, Y).model_.steps > 140
+
+
+@pytest.mark.parametrize("calibrated", [False, True])
+def test_normalised_weights_fit_as_weights_of_one_do(calibrated):
+    points, labels = make_circles(400, noise=0.05, factor=0.5, random_state=0)
+    normalised = SklearnGNB(calibrated=calibrated).fit(points, labels, np.full(400, 1 / 400))
+
+    assert normalised.score(points, labels) > 0.98
+    np.testing.assert_allclose(
+        normalised.predict_proba(points),
+        SklearnGNB(calibrated=calibrated).fit(points, labels).predict_proba(points),
+    )
+
+
+@pytest.mark.parametrize("calibrated", [False, True])
+def test_log_probabilities_are_finite_far_from_every_class(calibrated):
+    model, rows = SklearnGNB(calibrated=calibrated).fit(X, Y), np.r_[X[:3], X[:3] * 1e6]
+
+    assert np.isfinite(model.predict_log_proba(rows)).all()
+    np.testing.assert_allclose(np.exp(model.predict_log_proba(rows)), model.predict_proba(rows), atol=1e-12)
+
+
+def test_the_joint_log_probability_is_plain_naive_bayes():
+    np.testing.assert_allclose(SklearnGNB().fit(X, Y).predict_joint_log_proba(X), Oracle(X, Y).joint(X), 1e-9)
+
+
+def test_saves_and_loads_in_mlflows_default_format():
+    model = SklearnGNB().fit(X, Y)
+    data = skops.io.dumps(model)
+
+    loaded = skops.io.loads(data, trusted=skops.io.get_untrusted_types(data=data))
+
+    np.testing.assert_array_equal(loaded.predict_proba(X), model.predict_proba(X))
 
 
 def test_a_declared_class_without_rows_has_a_column_of_zeros():

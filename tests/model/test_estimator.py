@@ -1,6 +1,7 @@
-"""The estimator's answers, against the textbook and a two-pass oracle."""
+"""The plain model's answers, against the textbook and a two-pass oracle."""
 
 import math
+from functools import partial
 
 import numpy as np
 import pytest
@@ -9,16 +10,18 @@ from sklearn.datasets import load_iris
 from stream_gnb import StreamingGNB
 from tests.model.oracle import Oracle, dicts, stream
 
+Plain = partial(StreamingGNB, calibrated=False)
+
 
 def one_at_a_time(X, y, w, **settings):
-    model = StreamingGNB(**settings)
+    model = Plain(**settings)
     for x, label, weight in zip(dicts(X), y, w, strict=True):
         model.learn_one(x, label, weight)
     return model
 
 
 def in_batches(X, y, w, **settings):
-    model = StreamingGNB(**settings)
+    model = Plain(**settings)
     for part in np.split(np.arange(len(y)), [1, 3, 10, 70]):
         model.learn_many(X[part], y[part], w[part])
     return model
@@ -30,7 +33,7 @@ def split_then_merged(X, y, w, **settings):
 
 
 def trained(rows, **settings):
-    model = StreamingGNB(**settings)
+    model = Plain(**settings)
     for x, y in rows:
         model.learn_one(x, y)
     return model
@@ -39,7 +42,7 @@ def trained(rows, **settings):
 def test_no_smoothing_gives_the_textbook_iris_figures():
     X, y = load_iris(return_X_y=True)
     X[[34, 37]] = [4.9, 3.1, 1.5, 0.1]  # As in the UCI copy.
-    model = StreamingGNB(smoothing=0)
+    model = Plain(smoothing=0)
     model.learn_many(X, y)
 
     petal_length = math.exp(model.joint_log_likelihood({2: X[0, 2]})[0]) * 3
@@ -83,7 +86,7 @@ def test_every_way_of_learning_agrees_with_the_oracle(fit, offset, tolerance, mi
 @pytest.mark.parametrize("scale", [1e-60, 1.0, 1e60])
 def test_any_shape_and_scale_agrees_with_the_oracle(features, classes, scale):
     X, y = stream(rows=4 * classes + 30, features=features, classes=classes)
-    model = StreamingGNB()
+    model = Plain()
     model.learn_many(X * scale, y)
     if features * classes < 1000 or scale == 1:
         expected = Oracle(X, y).probabilities(X[:5])
@@ -96,7 +99,7 @@ def test_any_shape_and_scale_agrees_with_the_oracle(features, classes, scale):
 @pytest.mark.parametrize("missing", [0.0, 0.2])
 def test_predict_then_learn_gives_what_the_oracle_would_at_each_row(missing):
     X, y = stream(rows=60, classes=4, missing=missing)
-    predicted = StreamingGNB().predict_then_learn_many(X, y)
+    predicted = Plain().predict_then_learn_many(X, y)
     expected = [None]
     for i in range(1, len(y)):
         oracle = Oracle(X[:i], y[:i])
@@ -107,7 +110,7 @@ def test_predict_then_learn_gives_what_the_oracle_would_at_each_row(missing):
 def test_priors_are_renormalised_over_the_classes_seen():
     X, y = stream()
     priors = {0: 0.1, 1: 0.2, 2: 0.3, 3: 0.4}
-    model = StreamingGNB(priors=priors)
+    model = Plain(priors=priors)
     model.learn_many(X, y)
     oracle = Oracle(X, y, priors=priors)
     np.testing.assert_allclose(model.predict_proba_many(X), oracle.probabilities(X), 1e-9)
@@ -117,7 +120,7 @@ def test_priors_are_renormalised_over_the_classes_seen():
 
 
 def test_nothing_is_predicted_before_learning():
-    model = StreamingGNB()
+    model = Plain()
     assert model.predict_one({"a": 1}) is None
     assert model.predict_proba_one({"a": 1}) == model.joint_log_likelihood({"a": 1}) == {}
     assert model.predict_many(np.ones((2, 3))).tolist() == [None, None]
@@ -201,7 +204,7 @@ def test_a_huge_term_that_classes_share_does_not_swallow_the_others(huge):
 def test_a_large_query_with_outliers_gives_what_its_rows_give_alone(categorical):
     X, y = stream(rows=700, features=40, missing=0.1)
     X[:, 0] = np.round(X[:, 0])
-    model = StreamingGNB(categorical=categorical)
+    model = Plain(categorical=categorical)
     model.learn_many(X, y)
     X[::9, 3], X[::14, 5] = 1e3, -1e90
     expected = [list(model.predict_proba_one(x).values()) for x in dicts(X)]

@@ -39,6 +39,11 @@ def model():
         1j,
         np.datetime64("2024"),
         np.timedelta64(3, "s"),
+        np.datetime64(5, "ns"),
+        np.timedelta64(3, "ns"),
+        np.timedelta64(3),
+        np.complex128(1 + 2j),
+        np.array(1j),
         np.str_("12"),
         np.ones(2),
         math.inf,
@@ -51,6 +56,7 @@ def model():
 @pytest.mark.parametrize("name", ["v", "new"])
 @pytest.mark.parametrize("label", ["a", "new"])
 def test_a_bad_value_is_refused_by_name_and_changes_nothing(model, value, name, label):
+    model.predict_one({"u": 3, "v": 12})  # So that the short way is ready.
     before = model.to_bytes()
     with pytest.raises(InvalidObservation, match=f'"{name}" is'):
         model.learn_one({"u": 3, name: value}, label)
@@ -73,7 +79,7 @@ def test_a_bad_label_or_weight_changes_nothing(model, arguments):
     assert model.to_bytes() == before
 
 
-@pytest.mark.parametrize("x", [[1, 2], None, "uv", {("a", 1): 2.0}, {1.5: 2.0}])
+@pytest.mark.parametrize("x", [[1, 2], None, "uv", {("a", None): 2.0}, {1.5: 2.0}])
 @pytest.mark.parametrize("categorical", [None, ["c"]])
 def test_a_row_must_map_names_to_values(x, categorical):
     model = StreamingGNB(categorical=categorical)
@@ -143,7 +149,7 @@ def test_labels_become_plain_python_values():
 )
 def test_any_layout_gives_the_same_answers(change):
     X, y = stream(missing=0.1)
-    model = StreamingGNB()
+    model = StreamingGNB(calibrated=False)
     model.learn_many(change(X), y)
     np.testing.assert_allclose(model.predict_proba_many(change(X)), Oracle(X, y).probabilities(X), 1e-9)
 
@@ -172,7 +178,7 @@ def test_a_frame_is_read_by_column_name(frame):
 @pytest.mark.parametrize("frame", FRAMES)
 def test_a_frame_with_few_of_the_features_is_right(frame):
     X, y = stream(features=30)
-    model = StreamingGNB()
+    model = StreamingGNB(calibrated=False)
     model.learn_many(frame({f"f{j}": X[:, j] for j in range(30)}), y)
     query = np.full_like(X, np.nan)
     query[:, [7, 2]] = X[:, [7, 2]]
@@ -239,21 +245,50 @@ def test_asking_for_an_unknown_class_lists_the_known_ones(model):
         model.mean("z", "u")
 
 
+@pytest.mark.parametrize(("limit", "message"), [("MOST_CLASSES", "5 classes"), ("MOST_CELLS", "limit of 5")])
+def test_a_class_past_a_limit_is_refused_and_known_ones_go_on(monkeypatch, limit, message):
+    monkeypatch.setattr(limits, limit, 5)
+    model = StreamingGNB()
+    for label in range(5):
+        model.learn_one({"u": 1}, label)
+    with pytest.raises(InvalidObservation, match=message):
+        model.learn_one({"u": 1}, 5)
+    model.learn_one({"u": 1}, 0)
+    assert sum(model.class_counts.values()) == 6
+
+
 @pytest.mark.parametrize(
-    ("limit", "row", "message"),
+    ("limit", "row", "kept"),
     [
-        ("MOST_CLASSES", lambda i: ({"u": 1}, i), "5 classes"),
-        ("MOST_FEATURES", lambda i: ({i: 1}, "a"), "5 features"),
-        ("MOST_VALUES_PER_CATEGORY", lambda i: ({"c": i}, "a"), "5 values"),
-        ("MOST_CELLS", lambda i: ({"u": 1}, i), "limit of 5"),
+        ("MOST_FEATURES", lambda i: {"u": 1, i: 1}, 4),
+        ("MOST_VALUES_PER_CATEGORY", lambda i: {"u": 1, "c": i}, 5),
+        ("MOST_CELLS", lambda i: {"u": 1, "c": i}, 3),
     ],
 )
-def test_growth_past_a_limit_is_refused_and_known_names_go_on(monkeypatch, limit, row, message):
+def test_a_name_past_a_limit_is_left_out_and_its_row_is_learned(monkeypatch, caplog, limit, row, kept):
     monkeypatch.setattr(limits, limit, 5)
     model = StreamingGNB(categorical=["c"])
-    for i in range(5):
-        model.learn_one(*row(i))
-    with pytest.raises(InvalidObservation, match=message):
-        model.learn_one(*row(5))
-    model.learn_one(*row(0))
-    assert sum(model.class_counts.values()) == 6
+    for i in range(30):
+        model.learn_one(row(i), "a")
+    assert model.weight("a", "u") == 30
+    assert [*model.category_counts("a", "c"), *(f for f in model.features if f not in ("u", "c"))] == list(
+        range(kept)
+    )
+    assert caplog.text.count("reached a limit") == 1
+
+
+def test_a_tuple_names_a_feature_also_in_a_saved_model():
+    model = StreamingGNB()
+    for value, label in [(1, "a"), (2, "a"), (8, "b"), (9, "b")]:
+        model.learn_one({("x", 0): value, (("not", "bad"), 1): 1}, label)
+    loaded = StreamingGNB.from_bytes(model.to_bytes())
+    assert loaded.features == [("x", 0), (("not", "bad"), 1)]
+    assert loaded.predict_one({("x", 0): 9}) == "b"
+
+
+@pytest.mark.parametrize("calibrated", [False, True])
+def test_a_weight_too_small_to_count_teaches_nothing(calibrated):
+    model = StreamingGNB(calibrated=calibrated)
+    model.learn_one({"a": 1}, "x", w=1e-300)
+    assert model.to_bytes() == StreamingGNB(calibrated=calibrated).to_bytes()
+    assert model.predict_proba_many([[1.0]]).shape == (1, 0)

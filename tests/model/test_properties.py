@@ -9,12 +9,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stream_gnb import ModelFileError, StreamingGNB
-from stream_gnb.model.file_format import HEADER, MAGIC
+from stream_gnb.model.file_format import HEADER, MAGIC, VERSION
 from tests.model.oracle import dicts, stream
 
 seeded = settings(derandomize=True, deadline=None, max_examples=60, database=None)
 seeds = st.integers(0, 2**32 - 1)
-modes = st.sampled_from([{}, {"smoothing": 0}, {"half_life": 0.02}, {"half_life": 7}, {"adaptive": True}])
+forgetting = st.sampled_from(
+    [{}, {"smoothing": 0}, {"half_life": 0.02}, {"half_life": 7}, {"adaptive": True}]
+)
+modes = st.builds(lambda mode, calibrated: mode | {"calibrated": calibrated}, forgetting, st.booleans())
 wild_values = st.none() | st.floats(-1e100, 1e100) | st.sampled_from([0.0, 1e-160, 5e-324, 1e100, -1e100])
 wild_rows = st.fixed_dictionaries(
     {}, optional={"a": wild_values, 1: wild_values, "c": st.sampled_from("xyz")}
@@ -34,12 +37,12 @@ def lived_through(history, mode):
 
 
 @seeded
-@given(seeds, st.integers(1, 6))
-def test_any_split_and_order_of_rows_merges_to_the_same_state(seed, parts):
+@given(seeds, st.integers(1, 6), st.booleans())
+def test_any_split_and_order_of_rows_merges_to_the_same_counts_means_and_variances(seed, parts, calibrated):
     X, y = stream(rows=50, missing=0.2, seed=seed)
     X[:, 0] = np.round(X[:, 0])
     rows, random = dicts(X), np.random.default_rng(seed)
-    whole, *shards = (StreamingGNB(categorical=[0]) for _ in range(parts + 1))
+    whole, *shards = (StreamingGNB(categorical=[0], calibrated=calibrated) for _ in range(parts + 1))
     whole.learn_many(X, y)
     for i in random.permutation(len(y)):
         shards[random.integers(parts)].learn_one(rows[i], y[i])
@@ -48,9 +51,8 @@ def test_any_split_and_order_of_rows_merges_to_the_same_state(seed, parts):
     for c in whole.classes:
         assert merged.category_counts(c, 0) == whole.category_counts(c, 0)
         assert merged.variance(c, 1) == pytest.approx(whole.variance(c, 1), rel=1e-9, nan_ok=True)
-    np.testing.assert_allclose(
-        merged.predict_proba_many(X[:, merged.features]), whole.predict_proba_many(X), 1e-9
-    )
+    answer = StreamingGNB.joint_log_likelihood_many if calibrated else StreamingGNB.predict_proba_many
+    np.testing.assert_allclose(answer(merged, X[:, merged.features]), answer(whole, X), 1e-9)
 
 
 @seeded
@@ -74,13 +76,12 @@ def test_batch_size_changes_nothing(seed, size, mode):
 
 
 @seeded
-@given(seeds, st.sampled_from([{}, {"smoothing": 0}, {"half_life": 30}, {"adaptive": True}]))
-def test_units_and_offsets_change_nothing(seed, mode):
+@given(seeds, st.sampled_from([{}, {"smoothing": 0}, {"half_life": 30}, {"adaptive": True}]), st.booleans())
+def test_units_change_nothing_and_nor_do_offsets_for_the_plain_model(seed, mode, calibrated):
     X, y = stream(rows=60, seed=seed)
-    random = np.random.default_rng(seed)
-    changed = (
-        (X + random.uniform(-100, 100, 5)) * 10.0 ** random.uniform(-40, 40, 5) * random.choice([-1, 1], 5)
-    )
+    random, mode = np.random.default_rng(seed), mode | {"calibrated": calibrated}
+    changed = X if calibrated else (X + random.uniform(-100, 100, 5)) * random.choice([-1, 1], 5)
+    changed = changed * 10.0 ** random.uniform(-40, 40, 5)
     plain, other = StreamingGNB(**mode), StreamingGNB(**mode)
     plain.predict_then_learn_many(X, y)
     other.predict_then_learn_many(changed, y)
@@ -110,7 +111,7 @@ def test_save_and_load_is_the_identity(history, query, mode):
 @given(
     modes,
     st.lists(
-        st.tuples(st.integers(0, 700), st.binary(max_size=3), st.integers(0, 3)), min_size=1, max_size=3
+        st.tuples(st.integers(0, 5000), st.binary(max_size=3), st.integers(0, 3)), min_size=1, max_size=3
     ),
 )
 def test_any_bytes_give_a_model_or_our_own_error(mode, edits):
@@ -121,7 +122,7 @@ def test_any_bytes_give_a_model_or_our_own_error(mode, edits):
         body[start % len(body) : start % len(body) + length] = new
     # The checksum is right, so that what lies behind it is tried.
     with contextlib.suppress(ModelFileError):
-        model = StreamingGNB.from_bytes(HEADER.pack(MAGIC, 1, len(body), zlib.crc32(body)) + body)
+        model = StreamingGNB.from_bytes(HEADER.pack(MAGIC, VERSION, len(body), zlib.crc32(body)) + body)
         assert StreamingGNB.from_bytes(model.to_bytes()).classes == model.classes
         assert set(model.predict_proba_one({})) <= set(model.classes)
     with pytest.raises(ModelFileError):

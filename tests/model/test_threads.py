@@ -40,5 +40,5 @@ def test_threads_that_learn_save_and_merge_lose_nothing():
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(work, range(4)))
     np.testing.assert_allclose(
-        model.predict_proba_many(X[:9, model.features]), Oracle(X, y).probabilities(X[:9]), 1e-9
+        model.joint_log_likelihood_many(X[:9, model.features]), Oracle(X, y).joint(X[:9]), 1e-9
     )

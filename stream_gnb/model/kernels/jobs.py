@@ -1,23 +1,23 @@
 """Lets a kernel take all of its arrays as one address.
 
-Unpacking two dozen arrays from Python on each call costs more than predicting a row does. So they
+Unpacking dozens of arrays from Python on each call costs more than predicting a row does. So they
 are unpacked once, by `store_job`, and each call reads them back with `load_job`.
 """
 
 from typing import Any
 
 import numba
-import numpy as np
 from numba import extending
 
-from stream_gnb.model.layout import JOB_BYTES, NO_BOOLS, NO_FLOATS, NO_INTS, Inputs, State, Work, new_work
+from stream_gnb.model import layout as at
+from stream_gnb.model.arrays import allocate
 
 
 def _job_type() -> Any:
-    line, table, cube, codes = NO_FLOATS, np.zeros((1, 1)), np.zeros((1, 1, 1)), np.zeros((1, 1), np.int64)
-    state = State(cube, line, line, table, line, table, table, cube)
-    inputs = Inputs(line, NO_INTS, NO_INTS, codes, NO_INTS, line, line, NO_BOOLS, NO_INTS, table, 0, 0, 0)
-    return numba.typeof((state, new_work(state), inputs))
+    parts = (at.Counts, at.Evidence, at.Calibration, at.Adaptation)
+    scratch = (at.Work, at.CalibratedWork, at.AdaptiveWork)
+    state = at.State(at.Constants(0.0, 0.0, at.NO_FLOATS), *(allocate(kind, None) for kind in parts))  # type: ignore[arg-type]
+    return numba.typeof(at.Job(state, *(allocate(kind, None) for kind in scratch), at.NO_INPUTS))  # type: ignore[arg-type, call-arg]
 
 
 JOB = _job_type()
@@ -35,11 +35,11 @@ def load_job(_: Any, address: Any) -> Any:
 @intrinsic
 def _store(_: Any, address: Any, job: Any) -> Any:
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        assert context.get_abi_sizeof(arguments[1].type) <= JOB_BYTES
+        assert context.get_abi_sizeof(arguments[1].type) <= at.JOB_BYTES
         builder.store(arguments[1], builder.inttoptr(arguments[0], arguments[1].type.as_pointer()))
 
     return numba.void(address, job), generate
 
 
-def store_job(address: int, job: tuple[State, Work, Inputs]) -> None:
+def store_job(address: int, job: at.Job) -> None:
     _store(address, job)

@@ -1,16 +1,7 @@
-"""Adding a row to the accumulators, and forgetting.
+"""Adding a row to the accumulators."""
 
-Forgetting is lazy. New rows are stored heavier instead of old rows being made lighter, and
-`current_decay` turns a stored weight into a true one.
-"""
-
-import numpy as np
-
-from stream_gnb.model import layout as at
 from stream_gnb.model.kernels.jit import apart, exact
-from stream_gnb.model.layout import COUNT, M2, MEAN, TINY, Floats, Ints, State
-
-LARGEST_AGE = 64.0  # In half-lives: how far stored weights may run ahead of true ones.
+from stream_gnb.model.layout import COUNT, M2, MEAN, TINY, Counts, Floats, Ints
 
 
 @exact
@@ -33,6 +24,12 @@ def accumulate(cells: Floats, c: int, row: Floats, width: int, weight: float) ->
 
 
 @apart
+def accumulate_with_pool(cells: Floats, c: int, row: Floats, width: int, weight: float) -> None:
+    for which in range(2):
+        accumulate(cells, len(cells) - 1 if which else c, row, width, weight)
+
+
+@apart
 def pool_classes(cells: Floats, width: int) -> None:
     """Make the pooled row afresh: each class counts as its mean, with its M2 on top."""
     for f in range(width):
@@ -46,46 +43,14 @@ def pool_classes(cells: Floats, width: int) -> None:
 
 
 @exact
-def count_categories(tallies: Floats, codes: Ints, i: int, c: int, weight: float) -> None:
-    for feature in range(codes.shape[1]):
-        slot = codes[i, feature]
-        if slot >= 0:
-            tallies[c, feature] += weight
-            tallies[c, slot] += weight
-            tallies[-1, feature] += 1.0 - tallies[-1, slot]
-            tallies[-1, slot] = 1.0
-
-
-@exact
-def current_decay(scalars: Floats) -> float:
-    rate = scalars[at.DECAY_RATE]
-    return np.exp2((scalars[at.ORIGIN] - scalars[at.NOW]) * rate) if rate else 1.0
-
-
-@apart
-def _settle(cells: Floats, weights: Floats, tallies: Floats, scalars: Floats) -> None:
-    """Apply the decay that is due, so that stored weights are true ones."""
-    decay = current_decay(scalars)
-    for c in range(len(weights)):
-        weights[c] = weights[c] * decay if weights[c] * decay > TINY else 0.0
-        for f in range(cells.shape[2]):
-            kept = decay if cells[c, COUNT, f] * decay > TINY else 0.0
-            cells[c, COUNT, f] *= kept
-            cells[c, M2, f] *= kept
-    for c in range(len(weights) - 1):
-        for slot in range(tallies.shape[1]):
-            tallies[c, slot] *= decay
-    scalars[at.ORIGIN] = scalars[at.NOW]
-
-
-@exact
-def advance_clock(state: State, times: Floats, i: int) -> float:
-    """Move the clock to row `i`, and give the stored weight of a true weight of 1 at that time."""
-    scalars = state.scalars
-    time = times[i] if times.size else scalars[at.NOW] + 1.0
-    if not state.weights[-1]:
-        scalars[at.NOW] = scalars[at.ORIGIN] = time
-    scalars[at.NOW] = max(scalars[at.NOW], time)
-    if (scalars[at.NOW] - scalars[at.ORIGIN]) * scalars[at.DECAY_RATE] > LARGEST_AGE:
-        _settle(state.cells, state.weights, state.tallies, scalars)
-    return np.exp2((time - scalars[at.ORIGIN]) * scalars[at.DECAY_RATE])
+def count_row(counts: Counts, codes: Ints, i: int, c: int, weight: float) -> None:
+    """Add row `i` to its class's total, and its categories' values to the tallies."""
+    counts.totals[c] += weight
+    counts.totals[-1] += weight
+    for category in range(codes.shape[1]):
+        value = codes[i, category]
+        if value >= 0:
+            counts.tallies[c, value] += weight
+            counts.category_totals[c, category] += weight
+            counts.distinct[category] += 1.0 - counts.seen[value]
+            counts.seen[value] = 1.0

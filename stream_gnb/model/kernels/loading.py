@@ -6,7 +6,14 @@ import numpy as np
 
 from stream_gnb.model import layout as at
 from stream_gnb.model.kernels.jit import exact
-from stream_gnb.model.layout import Floats, Inputs, Work
+from stream_gnb.model.layout import Floats, Inputs, Ints
+
+
+@exact
+def asked_of(inputs: Inputs, i: int, wanted: int) -> tuple[bool, int]:
+    """Whether to predict a row, and its label or -1."""
+    queried = wanted != at.NOTHING and (inputs.queried[i] if inputs.queried.size else True)
+    return queried, inputs.labels[i] if inputs.labels.size else -1
 
 
 @exact
@@ -15,49 +22,50 @@ def value_at(inputs: Inputs, i: int, f: int) -> float:
 
 
 @exact
-def load_dense(inputs: Inputs, i: int, work: Work) -> tuple[int, bool]:
+def load_dense(inputs: Inputs, i: int, row: Floats) -> tuple[int, bool]:
     """Copy a row. Give its width, and whether a value is too large."""
     too_large = False
     for f in range(inputs.width):
-        x = work.features[at.ROW, f] = value_at(inputs, i, f)
+        x = row[f] = value_at(inputs, i, f)
         too_large |= abs(x) > at.LARGEST_VALUE
     return inputs.width, too_large
 
 
 @exact
-def load_sparse(inputs: Inputs, i: int, work: Work) -> tuple[int, bool]:
+def load_sparse(inputs: Inputs, i: int, row: Floats, columns: Ints) -> tuple[int, bool]:
     """Copy a row's values of known features. Give their number, and whether a value is too large."""
     width, too_large = 0, False
     for entry in range(inputs.starts[i], inputs.starts[i + 1]):
         x = inputs.values[entry]
         too_large |= abs(x) > at.LARGEST_VALUE
-        if inputs.columns[entry] >= 0 and x == x:
-            work.features[at.ROW, width], work.columns[width] = x, inputs.columns[entry]
+        if inputs.columns[entry] >= 0 and x == x and width < len(row):
+            row[width], columns[width] = x, inputs.columns[entry]
             width += 1
     return width, too_large
 
 
 @exact
-def pad(work: Work, width: int) -> int:
+def pad(row: Floats, width: int) -> int:
     padded = 4 if width <= 4 else (width + 7) & ~7
     for f in range(width, padded):
-        work.features[at.ROW, f] = math.nan
+        row[f] = math.nan
     return padded
 
 
 @exact
-def gather(cells: Floats, work: Work, first: int, stop: int, width: int) -> None:
+def gather(cells: Floats, gathered: Floats, columns: Ints, first: int, stop: int, width: int) -> None:
+    """Copy these classes' cells for a sparse row's columns, side by side."""
     for c in range(first, stop):
         for plane in range(cells.shape[1]):
             for f in range(width):
-                work.gathered[c, plane, f] = cells[c, plane, np.uint64(work.columns[f])]
+                gathered[c, plane, f] = cells[c, plane, np.uint64(columns[f])]
 
 
 @exact
-def scatter(cells: Floats, work: Work, c: int, width: int) -> None:
+def scatter(cells: Floats, gathered: Floats, columns: Ints, c: int, width: int) -> None:
     for plane in range(cells.shape[1]):
         for f in range(width):
-            cells[c, plane, np.uint64(work.columns[f])] = work.gathered[c, plane, f]
+            cells[c, plane, np.uint64(columns[f])] = gathered[c, plane, f]
 
 
 @exact

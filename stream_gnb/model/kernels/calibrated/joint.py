@@ -1,0 +1,229 @@
+"""A signal for all numbers together, on each scale: their log density under a class's full covariance.
+
+A class's covariance is shrunk towards the pooled one, and that towards its diagonal. This is Friedman's
+regularised discriminant analysis (1989). Past `joint_fits` no covariances are kept, and the signal takes
+the features as independent.
+"""
+
+import math
+
+from stream_gnb.model import layout as at
+from stream_gnb.model.kernels.gaussians import find_variances, freedom_of
+from stream_gnb.model.kernels.jit import apart, exact, fused, summing
+from stream_gnb.model.kernels.jobs import load_job
+from stream_gnb.model.layout import COUNT, M2, MEAN, TINY, Floats, joint_fits
+
+# How many rows' worth of the simpler covariance is added, for each feature.
+CLASS_SHRINKAGE = 0.5
+POOLED_SHRINKAGE = 0.2
+RIDGE = 1e-9  # Keeps copies of a feature invertible, however many rows there are.
+FURTHEST = 60.0  # Overall deviations from a class's mean. Only a value that was not clipped is further.
+LONGEST_WAIT = 1000  # The copies are renewed after a tenth as many labels again, or after this many.
+
+exact(joint_fits)
+
+
+@exact
+def padded(width: int) -> int:
+    return (width + 3) & ~3
+
+
+@apart
+def find_joint_densities(job: int, scale: int, width: int) -> None:
+    """Each class's log density, and that taken apart by feature. It follows `find_densities`."""
+    state, work, calibrated, _, _ = load_job(job)
+    joint, values, terms = state.evidence.joint[0], calibrated.values[scale], calibrated.terms[scale]
+    for c in range(len(terms)):
+        if state.counts.totals[c] <= TINY:
+            density = -math.inf
+        elif joint.ended:
+            density = _independent(
+                calibrated.feature_signals[scale, c], work.features[at.BEST], terms[c], width
+            )
+        else:
+            density = _correlated(
+                values,
+                calibrated.gaussians[scale, c, at.CENTRE],
+                calibrated.units[scale],
+                calibrated.inverses[scale, c],
+                calibrated.log_variances[scale, c],
+                calibrated.vectors,
+                terms[c],
+                min(padded(joint.width), width),
+            )
+        calibrated.densities[scale, c] = density
+
+
+@summing
+def _independent(densities: Floats, best: Floats, terms: Floats, width: int) -> float:
+    total = 0.0
+    for f in range(width):
+        terms[f] = densities[f] - best[f]  # So that a huge term which classes share cancels.
+        total += terms[f]
+    return total
+
+
+@summing
+def _correlated(
+    values: Floats,
+    centres: Floats,
+    units: Floats,
+    inverse: Floats,
+    log_variances: Floats,
+    vectors: Floats,
+    terms: Floats,
+    width: int,
+) -> float:
+    """A missing value counts as the class's mean. The quadratic form splits as d[f] * (inverse @ d)[f]."""
+    for f in range(width):
+        d = (values[f] - centres[f]) * units[f]
+        d = FURTHEST if d > FURTHEST else -FURTHEST if d < -FURTHEST else d
+        vectors[0, f], vectors[1, f] = d if d == d else 0.0, 0.0
+    for block in range(width // 4):
+        g = 4 * block
+        d0, d1, d2, d3 = vectors[0, g], vectors[0, g + 1], vectors[0, g + 2], vectors[0, g + 3]
+        for f in range(width):
+            vectors[1, f] += (
+                inverse[g, f] * d0 + inverse[g + 1, f] * d1 + inverse[g + 2, f] * d2 + inverse[g + 3, f] * d3
+            )
+    total = 0.0
+    for f in range(width):
+        term = -0.5 * (vectors[0, f] * vectors[1, f] + log_variances[f])
+        term = terms[f] = term if values[f] == values[f] else 0.0
+        total += term
+    return total
+
+
+@apart
+def learn_comoments(job: int, scale: int, c: int, weight: float) -> None:
+    """Welford's update, for pairs. The class's cells have yet to learn the row."""
+    state, _, calibrated, _, _ = load_job(job)
+    cells, comoments = state.evidence.cells[scale, c], state.evidence.comoments[scale, c]
+    values, deltas, width = (
+        calibrated.values[scale],
+        calibrated.vectors[0],
+        padded(state.evidence.joint[0].width),
+    )
+    for f in range(width):
+        count = cells[COUNT, f]
+        delta = (values[f] - cells[MEAN, f]) * math.sqrt(weight * (count / (count + weight)))
+        deltas[f] = delta if delta == delta else 0.0
+    for g in range(width):
+        _add_multiple(comoments[g], deltas, deltas[g], width)
+
+
+@fused
+def _add_multiple(target: Floats, source: Floats, factor: float, width: int) -> None:
+    for f in range(width):
+        target[f] += factor * source[f]
+
+
+@exact
+def widen(job: int, width: int, label: int) -> None:
+    """Take in a row's new features and class, or end the covariances for good if they no longer fit."""
+    state, work, _, _, _ = load_job(job)
+    joint, totals, classes = state.evidence.joint[0], state.counts.totals, 0
+    for f in range(joint.width, width):
+        if work.features[at.ROW, f] == work.features[at.ROW, f]:
+            joint.width = f + 1
+    for c in range(len(totals) - 1):
+        classes += totals[c] > TINY or c == label
+    if not joint_fits(classes, joint.width):
+        joint.ended, joint.width = True, 0
+
+
+@apart
+def settle(job: int, decay: float) -> None:
+    """Renew the copies that the signal reads. Labels set the schedule, so batch size changes no answer."""
+    state, _, calibrated, _, _ = load_job(job)
+    evidence, joint = state.evidence, state.evidence.joint[0]
+    joint.settle_at = joint.labels + min(joint.labels // 10, LONGEST_WAIT)
+    calibrated.memo[0].inverted = False
+    for scale in range(len(evidence.cells)):
+        for c in range(evidence.cells.shape[1]):
+            cells, settled = evidence.cells[scale, c], evidence.settled_cells[scale, c]
+            for f in range(joint.width):
+                settled[COUNT, f], settled[M2, f] = cells[COUNT, f] * decay, cells[M2, f] * decay
+                settled[MEAN, f] = cells[MEAN, f]
+        for c in range(evidence.comoments.shape[1]):
+            for g in range(joint.width):
+                for f in range(joint.width):
+                    evidence.settled_comoments[scale, c, g, f] = evidence.comoments[scale, c, g, f] * decay
+
+
+@apart
+def forget_feature(job: int, scale: int, column: int) -> None:
+    state, _, _, _, _ = load_job(job)
+    comoments, joint = state.evidence.comoments[scale], state.evidence.joint[0]
+    joint.settle_at = 0
+    for c in range(len(comoments)):
+        for f in range(joint.width):
+            comoments[c, column, f] = comoments[c, f, column] = 0.0
+
+
+@apart
+def invert_covariances(job: int, scale: int) -> None:
+    """From the settled copies. Features are in overall deviations, and one that does not vary is left out."""
+    state, work, calibrated, _, _ = load_job(job)
+    cells, comoments = state.evidence.settled_cells[scale], state.evidence.settled_comoments[scale]
+    features, units, inverses = work.features, calibrated.units[scale], calibrated.inverses[scale]
+    width, pooled, roots, varying = (
+        padded(state.evidence.joint[0].width),
+        inverses[-1],
+        calibrated.vectors[0],
+        0.0,
+    )
+    find_variances(cells, features, width, 1.0)
+    for f in range(width):
+        units[f] = 1.0 / math.sqrt(features[at.OVERALL, f]) if features[at.OVERALL, f] > TINY else 0.0
+        varying += units[f] > 0.0
+
+    # Each feature has its own degrees of freedom, since it may often be missing.
+    extra = POOLED_SHRINKAGE * max(varying, 1.0)
+    for f in range(width):
+        roots[f] = units[f] / math.sqrt(features[at.FREEDOM_SUM, f] + extra)
+    for g in range(width):
+        for f in range(width):
+            total = extra * features[at.WITHIN, f] if f == g and units[f] else 0.0
+            for c in range(len(comoments)):
+                total += comoments[c, g, f]
+            pooled[g, f] = total * roots[g] * roots[f]
+
+    extra = CLASS_SHRINKAGE * max(varying, 1.0)
+    for c in range(len(comoments)):
+        if state.counts.totals[c] <= TINY:
+            continue
+        covariance = inverses[c]
+        for f in range(width):
+            roots[f] = 1.0 / math.sqrt(freedom_of(cells[c, COUNT, f]) + extra)
+        for g in range(width):
+            for f in range(width):
+                own = comoments[c, g, f] * units[g] * units[f]
+                covariance[g, f] = (own + extra * pooled[g, f]) * roots[g] * roots[f]
+            covariance[g, g] = covariance[g, g] * (1.0 + RIDGE) if units[g] else 1.0
+        # A missing value must take its part of the log determinant with it. A feature's part is the log of
+        # its variance given the others, plus an equal share of what those leave over.
+        left_over = _invert(covariance, width)
+        for f in range(width):
+            left_over += math.log(covariance[f, f])
+        for f in range(width):
+            part = left_over / varying - math.log(covariance[f, f])
+            calibrated.log_variances[scale, c, f] = part if units[f] else 0.0
+
+
+@exact
+def _invert(matrix: Floats, width: int) -> float:
+    """Gauss-Jordan elimination in place, which needs no pivoting here. Return the log determinant."""
+    log_determinant = 0.0
+    for k in range(width):
+        pivot = max(matrix[k, k], 1e-100)
+        log_determinant += math.log(pivot)
+        matrix[k, k] = 1.0
+        for f in range(width):
+            matrix[k, f] /= pivot
+        for g in range(width):
+            factor = matrix[g, k]
+            if g != k and factor:
+                matrix[g, k] = 0.0
+                _add_multiple(matrix[g], matrix[k], -factor, width)
+    return log_determinant

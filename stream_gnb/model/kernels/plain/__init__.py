@@ -1,0 +1,1 @@
+"""Plain Naive Bayes: every feature is trusted fully."""
