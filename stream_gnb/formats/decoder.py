@@ -12,9 +12,7 @@ from stream_gnb.formats.json_records import MOST_RECORD_BYTES, parse_json
 from stream_gnb.formats.logical import Logical, read
 
 MOST_VALUES = 200_000  # In one record.
-
-# For fewer, making columns costs more than it saves.
-_FEWEST_FOR_COLUMNS = 32
+FEWEST_FOR_COLUMNS = 100  # For fewer records, making columns costs more than it saves.
 
 log = logging.getLogger(__name__)
 
@@ -76,7 +74,7 @@ class BinaryDecoder:
 
     def frame(self, bodies: Sequence[bytes]) -> pl.DataFrame | None:
         """A short cut. It gives up on a batch with any bad record, and `documents` then finds which."""
-        if len(bodies) < _FEWEST_FOR_COLUMNS or max(map(len, bodies)) > MOST_VALUES:
+        if len(bodies) < FEWEST_FOR_COLUMNS or max(map(len, bodies)) > MOST_VALUES:
             return None
         try:
             return self.columns(bodies)

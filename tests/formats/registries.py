@@ -17,11 +17,14 @@ from google.protobuf.descriptor_pb2 import FileDescriptorProto, FileDescriptorSe
 from google.protobuf.message_factory import GetMessages
 from grpc_tools import protoc
 
+from stream_gnb.formats.decoder import FEWEST_FOR_COLUMNS
 from stream_gnb.formats.reader import RecordReader
 from stream_gnb.formats.records import Records
 from stream_gnb.formats.registry_settings import RegistrySettings
 from stream_gnb.formats.table import as_list
 from tests.processes import http_get
+
+MANY = FEWEST_FOR_COLUMNS  # So many records of one schema are decoded as a batch.
 
 
 class StandIn(ThreadingHTTPServer):
@@ -143,3 +146,15 @@ def compile_proto(text, folder, name="event.proto"):
     assert protoc.main(["protoc", *(f"-I{path}" for path in paths), *options, name]) == 0
     files = FileDescriptorSet.FromString((folder / "compiled").read_bytes()).file
     return base64.b64encode(files[-1].SerializeToString()).decode(), GetMessages(files)
+
+
+def debezium_records(converter, registry):
+    """What Debezium 3.7 wrote for a row in a snapshot, an insert, its label by an update, and a delete."""
+    folder = Path(__file__).with_name("debezium")
+    if converter != "avro":
+        return (folder / f"{converter}.jsonl").read_bytes().splitlines()
+    recorded = json.loads((folder / "avro.json").read_text())
+    for name, schema in recorded["references"].items():
+        registry.add(schema, subject=name)
+    head = registry.add(recorded["schema"], references=recorded["references"])
+    return [head + bytes.fromhex(body) for body in recorded["bodies"]]

@@ -8,10 +8,10 @@ import pytest
 from stream_gnb.formats.avro import AvroDecoder
 from stream_gnb.formats.registry import Schema
 from stream_gnb.formats.table import Declared
-from tests.formats.registries import avro_bytes, avro_record, kinds_under_a_memory_cap, records, rows
+from tests.formats.registries import MANY, avro_bytes, avro_record, kinds_under_a_memory_cap, records, rows
 
 NOON = datetime(2024, 5, 1, 12, 0, 0, 250_000, UTC)
-BATCH_SIZES = pytest.mark.parametrize("size", [1, 40], ids=["record", "batch"])
+BATCH_SIZES = pytest.mark.parametrize("size", [1, MANY], ids=["record", "batch"])
 MONEY = {"logicalType": "decimal", "precision": 9, "scale": 2}
 PAYMENT = avro_record(
     id="long",
@@ -123,15 +123,15 @@ def test_a_batch_reads_as_its_records_do_one_by_one(registry):
     head, reader, random_ = registry.add(PAYMENT), registry.reader(), random.Random(1)
     decoder = AvroDecoder(Schema("AVRO", registry.entries["/schemas/ids/1"]["schema"], {}))
     good, as_columns = avro_bytes(PAYMENT, STORED), 0
-    for _ in range(300):
+    for _ in range(200):
         body = bytearray(good)
         place = random_.randrange(len(body))
         body[place : place + random_.randrange(3)] = random_.randbytes(random_.randrange(3))
-        bodies = [bytes(body)] + [good] * 39
+        bodies = [bytes(body)] + [good] * (MANY - 1)
         as_columns += decoder.frame(bodies) is not None
-        alone, together = (rows(reader.read(records([head + b for b in bodies[:n]])))[0] for n in (1, 40))
+        alone, together = (rows(reader.read(records([head + b for b in bodies[:n]])))[0] for n in (1, MANY))
         assert alone == together
-    assert 50 < as_columns < 250
+    assert 30 < as_columns < 170
 
 
 def test_records_that_claim_too_much_are_refused_under_a_memory_cap(registry):
@@ -145,12 +145,12 @@ def test_records_that_claim_too_much_are_refused_under_a_memory_cap(registry):
         (avro_record(next=["null", "Event"]), b"\2" * 150_000 + b"\0"),
         (avro_record(left="Event", right="Event"), b""),
     ]
-    values = [registry.add(schema) + body for schema, body in cases for _ in range(40)]
+    values = [registry.add(schema) + body for schema, body in cases for _ in range(MANY)]
     flags = registry.add(avro_record(a={"type": "array", "items": avro_record("Flag", on="boolean")}))
     values.append(flags + avro_bytes("long", 4_000_000) + bytes(4_000_001))
-    assert kinds_under_a_memory_cap(registry, values) == ["body"] * 280 + ["limit"]
+    assert kinds_under_a_memory_cap(registry, values) == ["body"] * 7 * MANY + ["limit"]
 
 
 def test_a_recursive_schema_is_read(registry):
     head = registry.add(avro_record(n="int", next=["null", "Event"]))
-    assert rows(registry.read([head + b"\2\2\4\0"] * 40)) == [{"n": 1, "next.n": 2}] * 40
+    assert rows(registry.read([head + b"\2\2\4\0"] * MANY)) == [{"n": 1, "next.n": 2}] * MANY

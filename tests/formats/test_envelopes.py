@@ -12,7 +12,7 @@ from stream_gnb.formats.json_changes import cut_rows
 from stream_gnb.formats.kinds import Kind
 from stream_gnb.formats.reader import RecordReader
 from stream_gnb.formats.table import Declared
-from tests.formats.registries import avro_bytes, avro_record, records, rows
+from tests.formats.registries import MANY, avro_bytes, avro_record, debezium_records, records, rows
 
 ROW = {"id": 1, "amount": 12.5}
 CHANGES = [
@@ -48,7 +48,7 @@ def encode(request, registry):
     }[request.param]
 
 
-@pytest.mark.parametrize("repeats", [1, 10])
+@pytest.mark.parametrize("repeats", [1, MANY])
 def test_a_change_event_gives_its_row_and_its_kind(registry, encode, repeats):
     changes, kinds, expected = zip(*CHANGES * repeats, strict=True)
     table = registry.read([*(encode(change | SOURCE) for change in changes), None])
@@ -56,7 +56,7 @@ def test_a_change_event_gives_its_row_and_its_kind(registry, encode, repeats):
     assert table.kinds.tolist() == [*kinds, Kind.TOMBSTONE]
 
 
-@pytest.mark.parametrize("size", [1, 40])
+@pytest.mark.parametrize("size", [1, MANY])
 def test_a_setting_can_name_a_field_beside_the_row(registry, encode, size):
     reader = registry.reader(paths=["payload.after.id", "payload.ts_ms", "payload.source.lsn"])
     table = reader.read(records([encode(CHANGES[1][0] | SOURCE)] * size))
@@ -133,7 +133,7 @@ def test_connects_logical_types_are_read():
     }
 
 
-@pytest.mark.parametrize("size", [1, 40])
+@pytest.mark.parametrize("size", [1, MANY])
 def test_connects_logical_types_are_read_in_avro(registry, size):
     decimal = avro_record("Decimal", scale="int", value="bytes")
     row = avro_record(
@@ -172,3 +172,18 @@ def test_odd_envelopes_are_tombstones_or_rejects():
 def test_a_decimal_without_its_schema_is_told_from_words():
     assert all(map(looks_like_decimal, ["BOI=", "AA==", "AJiWgA=="]))
     assert not any(map(looks_like_decimal, ["fraud", "card", "abc", "==", "", "not=", "x=1"]))
+
+
+@pytest.mark.parametrize("converter", ["schemas", "bare", "avro"])
+@pytest.mark.parametrize("repeats", [1, MANY])
+def test_records_that_debezium_wrote(registry, converter, repeats):
+    table = registry.read(debezium_records(converter, registry)[:4] * repeats)
+    first = {"id": 1, "amount": 12.5, "rate": 1.25, "age_days": 412, "channel": "web", "is_fraud": False}
+    second = {"id": 2, "amount": 900, "rate": 0.5, "age_days": 3, "channel": "shop", "is_fraud": False}
+    found = rows(table)
+    times = [row.pop("created_at", None) for row in found]
+    assert found == [first, second, second | {"is_fraud": True}, {}] * repeats
+    assert table.kinds.tolist() == [Kind.INSERT, Kind.INSERT, Kind.UPDATE, Kind.SKIPPED] * repeats
+    if converter != "bare":
+        assert times[0] == datetime(2024, 5, 1, 12, tzinfo=UTC)
+        assert table.declared == {"channel": Declared.CATEGORY, "created_at": Declared.TIME}

@@ -6,9 +6,9 @@ import pytest
 from stream_gnb.formats.protobuf import ProtobufFile
 from stream_gnb.formats.registry import Schema
 from stream_gnb.formats.table import Declared
-from tests.formats.registries import compile_proto, kinds_under_a_memory_cap, records, rows
+from tests.formats.registries import MANY, compile_proto, kinds_under_a_memory_cap, records, rows
 
-BATCH_SIZES = pytest.mark.parametrize("size", [1, 40], ids=["record", "batch"])
+BATCH_SIZES = pytest.mark.parametrize("size", [1, MANY], ids=["record", "batch"])
 PAYMENT = """
 syntax = "proto3";
 package shop;
@@ -80,7 +80,7 @@ def test_values_read_as_their_types_say_and_omitted_zeros_are_values(registry, p
     descriptor, message = payment
     head = registry.add(PAYMENT if registered_as == "text" else descriptor, "PROTOBUF") + b"\0"
     zeros, reader = {"id": 0, "amount": 0, "online": False, "channel": "WEB", "scores": []}, registry.reader()
-    for size in (1, 40):
+    for size in (1, MANY):
         table = reader.read(records([head + message(**STORED).SerializeToString(), head] * size))
         assert rows(table) == [READ, zeros] * size
         assert (table.declared["channel"], table.declared["at"]) == (Declared.CATEGORY, Declared.TIME)
@@ -105,7 +105,7 @@ def test_maps_lists_dates_and_free_form_values(registry, tmp_path):
     message = compile_proto(text, tmp_path)[1]["M"]
     part = {"day": {"year": 2024, "month": 5, "day": 1}, "hour": {"hours": 12}, "grades": {0: 0}, "parts": []}
     body = message(grades={3: 1, 4: 9}, parts=[part], extra={"x": 2}).SerializeToString()
-    table = registry.read([registry.add(text, "PROTOBUF") + b"\0" + body] * 40)
+    table = registry.read([registry.add(text, "PROTOBUF") + b"\0" + body] * MANY)
     assert rows(table)[0] == {
         "grades.3": "B",
         "grades.4": "9",
@@ -152,15 +152,15 @@ def test_a_batch_reads_as_its_records_do_one_by_one(registry, payment):
     head, reader, random_ = registry.add(PAYMENT, "PROTOBUF") + b"\0", registry.reader(), random.Random(1)
     decoder = ProtobufFile(Schema("PROTOBUF", PAYMENT, {})).decoder([0])
     good, as_columns = payment[1](**STORED).SerializeToString(), 0
-    for _ in range(300):
+    for _ in range(200):
         body = bytearray(good)
         place = random_.randrange(len(body))
         body[place : place + random_.randrange(3)] = random_.randbytes(random_.randrange(3))
-        bodies = [bytes(body)] + [good] * 39
+        bodies = [bytes(body)] + [good] * (MANY - 1)
         as_columns += decoder.frame(bodies) is not None
-        alone, together = (rows(reader.read(records([head + b for b in bodies[:n]])))[0] for n in (1, 40))
+        alone, together = (rows(reader.read(records([head + b for b in bodies[:n]])))[0] for n in (1, MANY))
         assert alone == together
-    assert 50 < as_columns < 250
+    assert 30 < as_columns < 170
 
 
 def test_records_that_claim_too_much_are_refused_under_a_memory_cap(registry):
@@ -171,5 +171,5 @@ def test_records_that_claim_too_much_are_refused_under_a_memory_cap(registry):
     for _ in range(2000):
         deep = b"\x0a" + bytes([len(deep) & 0x7F | 0x80, len(deep) >> 7]) + deep
     damaged = [b"\0\x0a" + b"\xff" * 9 + b"\1", b"\0" + b"\x13" * 100_000, b"\2\2" + deep]
-    values = [head + body for body in [*damaged, b"\2\2" + b"\x12\0" * 5000] for _ in range(40)]
-    assert kinds_under_a_memory_cap(registry, values) == ["body"] * 120 + ["limit"] * 40
+    values = [head + body for body in [*damaged, b"\2\2" + b"\x12\0" * 5000] for _ in range(MANY)]
+    assert kinds_under_a_memory_cap(registry, values) == ["body"] * 3 * MANY + ["limit"] * MANY

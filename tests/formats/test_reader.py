@@ -7,7 +7,7 @@ import pytest
 from stream_gnb.formats.kinds import Kind
 from stream_gnb.formats.reader import RecordReader
 from stream_gnb.formats.table import Declared
-from tests.formats.registries import avro_bytes, avro_record, records, rows
+from tests.formats.registries import MANY, avro_bytes, avro_record, records, rows
 
 HEAD = b"\0\0\0\0\7"
 PROTO = 'syntax = "proto3"; message M { double amount = 1; } message N { int32 n = 1; }'
@@ -27,7 +27,7 @@ def test_without_a_registry_other_formats_name_the_setting():
     assert "`schema_registry_url`" in table.faults[0].reason
 
 
-@pytest.mark.parametrize("repeats", [1, 50])
+@pytest.mark.parametrize("repeats", [1, MANY])
 def test_formats_and_versions_mix_in_one_batch(registry, repeats):
     first, second = avro_record(amount="int"), avro_record(fee=["null", "double"], amount="double")
     values = [
