@@ -17,7 +17,7 @@ from stream_gnb.formats.logical import DAY, MICROSECOND, MILLISECOND, NANOSECOND
 from stream_gnb.formats.registry import Schema
 from stream_gnb.formats.table import Declared
 
-Plain: TypeAlias = tuple[Any, "Logical | None"]
+Plain: TypeAlias = tuple[Any, Logical | None]
 
 # Avro allows few characters in a field's name. This attribute of a field holds the name that it stands for.
 TRUE_NAME = "stream-gnb.name"

@@ -33,14 +33,14 @@ _BY_NAME: dict[str, Logical] = {
 _SHORT_PADDED_BASE64 = re.compile(r"([A-Za-z0-9+/]{4}){0,2}[A-Za-z0-9+/]{2}[A-Za-z0-9+/=]=")
 
 
-def named_type(name: Any, parameters: Any) -> "Logical | None":
+def named_type(name: Any, parameters: Any) -> Logical | None:
     if name == _DECIMAL:
         scale = str(parameters.get("scale")) if isinstance(parameters, Mapping) else ""
         return types.decimal(int(scale)) if re.fullmatch("-?[0-9]{1,9}", scale) else None
     return _BY_NAME.get(name) if isinstance(name, str) else None
 
 
-def logical_of(schema: Any) -> "Logical | None":
+def logical_of(schema: Any) -> Logical | None:
     """For the schema in an envelope. It came in a record, so it may be anything."""
     if type(schema) is not dict:
         return None

@@ -29,24 +29,24 @@ class TooLarge(Exception):
 
 
 class Json(NamedTuple):
-    logical: "Logical | None" = None
+    logical: Logical | None = None
     converts: bool = False  # Whether `logical` changes any value.
 
     def documents(self, bodies: Sequence[bytes | None]) -> Documents:
         parsed, faults = parse_json([body and body.removeprefix(BOM_UTF8) for body in bodies])
-        values = [
-            None
-            if body is None or index in faults
-            else read(self.logical if self.converts else None, document)
-            for index, (body, document) in enumerate(zip(bodies, parsed, strict=True))
-        ]
+        for index, document in enumerate(parsed) if self.converts else ():
+            try:
+                read(self.logical, document)
+            except RecursionError:
+                faults[index] = Fault("limit", "The record is nested too deeply to read. Flatten it.")
+        values = [None if body is None or i in faults else parsed[i] for i, body in enumerate(bodies)]
         return Documents(values, faults)
 
 
 class BinaryDecoder:
     """Reads the records of one schema. A format gives `stored_values` and `columns`."""
 
-    logical: "Logical | None"
+    logical: Logical | None
     damage: str  # What is wrong with a record that cannot be read.
 
     def stored_values(self, body: bytes) -> Any:

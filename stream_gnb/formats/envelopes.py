@@ -5,7 +5,9 @@ perhaps as that payload: {"op": ..., "before": ..., "after": ...}, where `after`
 null, so nothing is taken from it.
 """
 
+from collections import deque
 from collections.abc import Collection
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -27,6 +29,7 @@ KINDS = {
     "t": Kind.SKIPPED,  # The table was truncated.
     "m": Kind.SKIPPED,  # A message in the database's log.
 }
+_MOST_SCHEMAS = 16
 _ROW_AS_TEXT = Fault(
     "json",
     "The change event has its row as text, as MongoDB's have. "
@@ -56,8 +59,8 @@ class Opener:
         self.opens = opens
         inside = [path.removeprefix("payload.") for path in paths if path.startswith("payload.")]
         self.also = [path for path in inside if path.partition(".")[0] != "after"]
-        self._schema: Any = None  # Each of Connect's records repeats it, so the last one is remembered.
-        self._schema_types: Logical | None = None
+        # Each of Connect's records repeats its schema, so the latest are remembered.
+        self._schemas = deque[tuple[Any, Logical | None]](maxlen=_MOST_SCHEMAS)
 
     def is_envelope(self, document: Any) -> bool:
         if not self.opens or type(document) is not dict:
@@ -70,7 +73,7 @@ class Opener:
         is_change = "op" in tops and not tops.isdisjoint(("before", "after", "source"))
         return self.opens and (is_change or "payload.op" in names or tops >= {"schema", "payload"})
 
-    def table_of_documents(self, documents: Documents, logical: "Logical | None", positions: Any) -> Table:
+    def table_of_documents(self, documents: Documents, logical: Logical | None, positions: Any) -> Table:
         rows, kinds, faults = [], [], dict(documents.faults)
         row_types: dict[Logical | None, None] = {}
         for index, document in enumerate(documents.values):
@@ -87,11 +90,11 @@ class Opener:
             row_types[types] = None
         table = table_of_documents(rows, positions)
         table.kinds, table.faults = np.array(kinds, np.int8), faults
-        for types in row_types:
+        for types in islice(row_types, _MOST_SCHEMAS):
             declare(table, types)
         return table
 
-    def table_of_frame(self, frame: pl.DataFrame, logical: "Logical | None", positions: Any) -> Table | None:
+    def table_of_frame(self, frame: pl.DataFrame, logical: Logical | None, positions: Any) -> Table | None:
         """For columns named by their paths. None if only the documents can tell what is an envelope."""
         if not self.may_be_envelopes(frame.columns):
             return declare(table_of_frame(frame, positions), logical)
@@ -108,7 +111,7 @@ class Opener:
         table.kinds = np.fromiter(map(KINDS.__getitem__, ops), np.int8)
         return declare(table, _inside(logical, "after"))
 
-    def _opened(self, document: Any, logical: "Logical | None") -> tuple[Kind, Any, "Logical | None"]:
+    def _opened(self, document: Any, logical: Logical | None) -> tuple[Kind, Any, Logical | None]:
         if is_connect_envelope(document):
             document, logical = self._payload(document)
         elif type(document) is dict and _is_change(document.get("payload")):
@@ -124,14 +127,20 @@ class Opener:
             row.setdefault(path, value)
         return kind, row, _inside(logical, "after")
 
-    def _payload(self, envelope: dict[str, Any]) -> tuple[Any, "Logical | None"]:
+    def _payload(self, envelope: dict[str, Any]) -> tuple[Any, Logical | None]:
         try:
-            if envelope["schema"] != self._schema:
-                self._schema_types, self._schema = connect.logical_of(envelope["schema"]), envelope["schema"]
-            return read(self._schema_types, envelope["payload"]), self._schema_types
+            logical = self._logical_of(envelope["schema"])
+            return read(logical, envelope["payload"]), logical
         except RecursionError:
             return envelope["payload"], None
 
+    def _logical_of(self, schema: Any) -> Logical | None:
+        for known, logical in self._schemas:
+            if known == schema:
+                return logical
+        self._schemas.appendleft((schema, connect.logical_of(schema)))
+        return self._schemas[0][1]
 
-def _inside(logical: "Logical | None", name: str) -> "Logical | None":
+
+def _inside(logical: Logical | None, name: str) -> Logical | None:
     return None if logical is None else next(at(logical, name), None)

@@ -26,7 +26,7 @@ class _Translation:
         self.has_connect_types = False
         self._known: dict[int, Logical | None] = {}  # By the identity of a part, since parts may form a loop.
 
-    def of(self, part: Any, file: Any) -> "Logical | None":
+    def of(self, part: Any, file: Any) -> Logical | None:
         if type(part) is not dict:
             return None
         if id(part) not in self._known:
@@ -34,7 +34,7 @@ class _Translation:
             self._known[id(part)] = self._translated(part, file)
         return self._known[id(part)]
 
-    def _translated(self, part: dict[str, Any], file: Any) -> "Logical | None":
+    def _translated(self, part: dict[str, Any], file: Any) -> Logical | None:
         if (named := named_type(part.get("title"), part.get("connect.parameters"))) is not None:
             self.has_connect_types = True
             return named

@@ -15,8 +15,6 @@ from typing import Any, NamedTuple, TypeAlias
 
 from stream_gnb.formats.table import Declared, Table
 
-Logical: TypeAlias = "Leaf | Moment | Fields | Items | OneOf"
-
 DAY, MILLISECOND, MICROSECOND, NANOSECOND = 86_400 * 10**9, 10**6, 10**3, 1  # In nanoseconds.
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -68,7 +66,7 @@ class Fields:
 class Items:
     """A list's items, or a map's values."""
 
-    item: Logical
+    item: "Logical"
 
     def read(self, items: Any) -> Any:
         if type(items) is dict:
@@ -87,11 +85,13 @@ class OneOf:
         return read(self.branches[name], value)
 
 
+Logical: TypeAlias = Leaf | Moment | Fields | Items | OneOf
+
 CATEGORY = Leaf(declared=Declared.CATEGORY)
 BINARY = Leaf(is_binary=True)
 
 
-def items_of(item: "Logical | None") -> Items | None:
+def items_of(item: Logical | None) -> Items | None:
     return None if item is None else Items(item)
 
 
@@ -133,12 +133,12 @@ def _decimal(digits: Any, scale: Any) -> Any:
         return math.inf
 
 
-def read(logical: "Logical | None", value: Any) -> Any:
+def read(logical: Logical | None, value: Any) -> Any:
     """What a stored value means. A dict is changed in place."""
     return value if logical is None or value is None else logical.read(value)
 
 
-def declare(table: Table, logical: "Logical | None") -> Table:
+def declare(table: Table, logical: Logical | None) -> Table:
     """Tell the plan which fields are categories and which are times."""
     for name in table.names if logical is not None else ():
         for found in at(logical, name):
@@ -147,7 +147,7 @@ def declare(table: Table, logical: "Logical | None") -> Table:
     return table
 
 
-def at(logical: "Logical | None", path: str) -> Iterator[Logical]:
+def at(logical: Logical | None, path: str) -> Iterator[Logical]:
     """The types that a dotted path may have."""
     step, _, rest = path.partition(".")
     if isinstance(logical, OneOf):

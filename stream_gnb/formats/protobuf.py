@@ -28,8 +28,8 @@ with needing_extra("protobuf"):
 
 _MOST_COLUMNS = 20_000
 _DEEPEST_COLUMN = 32
-# An empty item of a list takes two bytes, however many fields it then has.
-_MOST_ITEM_VALUES_PER_BYTE = 64
+# An empty message in a list takes two bytes, however many fields it then has.
+_MOST_VALUES_PER_BYTE = 64
 _PTARS = ptars.PtarsConfig(timestamp_unit="us", time_unit="us", duration_unit="us")
 
 
@@ -47,7 +47,7 @@ def _days(day: Any) -> int | None:
 _WRAPPERS = ("Double", "Float", "Int64", "UInt64", "Int32", "UInt32", "Bool", "String", "Bytes")
 _FREE_FORM = ("google.protobuf.Struct", "google.protobuf.Value", "google.protobuf.ListValue")
 # The messages that stand for one value: how to get what ptars makes of each, and what that means.
-_SINGLE_VALUES: dict[str, tuple[Callable[[Any], Any], "Logical | None"]] = {
+_SINGLE_VALUES: dict[str, tuple[Callable[[Any], Any], Logical | None]] = {
     **{f"google.protobuf.{kind}Value": (lambda wrapper: wrapper.value, None) for kind in _WRAPPERS},
     **dict.fromkeys(_FREE_FORM, (MessageToDict, None)),
     "google.protobuf.Timestamp": (_microseconds, Moment(MICROSECOND)),
@@ -98,10 +98,13 @@ class ProtobufDecoder(BinaryDecoder):
 
     def __init__(self, descriptor: Any) -> None:
         self._descriptor, self._message = descriptor, GetMessageClass(descriptor)
-        self.logical = _logical_of(descriptor, {})
+        messages: dict[str, Fields] = {}
+        self.logical = _logical_of(descriptor, messages)
+        self._column_count = _column_count(descriptor) if messages else None
+        self._width = self._column_count or sum(len(message.fields) for message in messages.values())
 
     def stored_values(self, body: bytes) -> Any:
-        most = min(MOST_VALUES, _MOST_ITEM_VALUES_PER_BYTE * len(body))
+        most = min(MOST_VALUES, 4 * self._width + _MOST_VALUES_PER_BYTE * len(body))
         return _Walk(most).message(self._message.FromString(body))
 
     def columns(self, bodies: Sequence[bytes]) -> pl.DataFrame | None:
@@ -118,7 +121,7 @@ class ProtobufDecoder(BinaryDecoder):
 
     @cached_property
     def _batch_decoder(self) -> Any:
-        if not isinstance(self.logical, Fields) or not _is_columnar(self._descriptor):
+        if not self._column_count:
             return None
         return ptars.HandlerPool([self._descriptor.file], _PTARS).get_for_message(self._descriptor)
 
@@ -139,16 +142,15 @@ class _Walk:
         if field.has_presence and not message.HasField(field.name):
             return None
         value = getattr(message, field.name)
-        inner = _item_of(field).message_type
-        if field.is_repeated or inner:
-            self._values_left -= (len(value) if field.is_repeated else 1) * (
-                1 + len(inner.fields) if inner else 1
-            )
-            if self._values_left < 0:
-                raise TooLarge
+        item = _item_of(field)
+        inner = item.message_type
+        count = len(value) if field.is_repeated else 1
+        self._values_left -= count * (1 + len(inner.fields)) if inner else count
+        if self._values_left < 0:
+            raise TooLarge
         if not field.is_repeated:
             return self.message(value) if inner else value
-        if _item_of(field) is not field:
+        if item is not field:
             return {str(key): self.message(value[key]) if inner else value[key] for key in sorted(value)}
         return list(map(self.message, value) if inner else value)
 
@@ -159,7 +161,7 @@ def _item_of(field: Any) -> Any:
     return field.message_type.fields_by_name["value"] if is_map else field
 
 
-def _logical_of(message: Any, known: dict[str, Fields]) -> "Logical | None":
+def _logical_of(message: Any, known: dict[str, Fields]) -> Logical | None:
     if message.full_name in _SINGLE_VALUES:
         return _SINGLE_VALUES[message.full_name][1]
     if message.full_name not in known:
@@ -178,15 +180,15 @@ def _enum(enum: Any) -> Leaf | None:
     return Leaf(lambda number: names.get(number) or str(number), Declared.CATEGORY)
 
 
-def _is_columnar(top: Any) -> bool:
-    """Whether it is a tree of bounded size, whose lists hold only plain values."""
-    level, columns = [top], 0
+def _column_count(top: Any) -> int | None:
+    """None unless it is a tree of bounded size, whose lists hold only plain values."""
+    level, count = [top], 0
     for _ in range(_DEEPEST_COLUMN):
         fields = [field for message in level for field in message.fields]
-        columns += len(fields)
-        if columns > _MOST_COLUMNS or any(f.is_repeated and (f.message_type or f.enum_type) for f in fields):
-            return False
+        count += len(fields)
+        if count > _MOST_COLUMNS or any(f.is_repeated and (f.message_type or f.enum_type) for f in fields):
+            return None
         level = [field.message_type for field in fields if field.message_type]
         if any(message.full_name in _NOT_COLUMNAR or not message.fields for message in level):
-            return False
-    return not level
+            return None
+    return None if level else count

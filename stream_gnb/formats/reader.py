@@ -5,6 +5,7 @@
 A batch may mix any formats and schemas. A record reads the same whichever others come with it.
 """
 
+import re
 from codecs import BOM_UTF8
 from collections.abc import Collection, Sequence
 from typing import Any
@@ -14,7 +15,7 @@ import numpy as np
 from stream_gnb.errors import Fault
 from stream_gnb.formats.decoder import BinaryDecoder, Json
 from stream_gnb.formats.envelopes import Opener
-from stream_gnb.formats.framing import KEY_HEADER, SCHEMA_HEADERS, VALUE_HEADER, head_of, with_heads
+from stream_gnb.formats.framing import SCHEMA_HEADERS, VALUE_HEADER, head_of, with_heads
 from stream_gnb.formats.json_changes import cut_rows
 from stream_gnb.formats.json_records import json_table
 from stream_gnb.formats.keys import decoded_keys
@@ -26,13 +27,14 @@ from stream_gnb.formats.schemas import Part, Schemas
 from stream_gnb.formats.table import Indices, Table, interleave
 
 _PEEK_EVERY = 256
+_CONTROL_BYTE = re.compile(rb"[\0-\x08]")
 
 
 class RecordReader:
     """Keep one for as long as possible, since it holds the schemas.
 
     `paths` are the settings' paths, which may name a field of a change event outside its row.
-    A call may raise RegistryUnavailable. It has then changed nothing, and can be made again.
+    A call, or the first use of a table's keys, may raise RegistryUnavailable. It can then be made again.
     """
 
     def __init__(
@@ -56,6 +58,12 @@ class RecordReader:
         if table is None or any(head_of(values[index]) for index in table.faults):
             tables = [(np.asarray(part.indices), part) for part in self._schemas.parts(values)]
             table = interleave([(indices, self._table(part, positions[indices])) for indices, part in tables])
+        if not self.headers:  # Without a registry, a schema that is named in a header goes unseen.
+            for index, (kind, reason) in table.faults.items():
+                if kind == "json" and _CONTROL_BYTE.search(values[index] or b""):
+                    table.faults[index] = Fault(
+                        kind, f"{reason} For Avro or Protobuf, set `schema_registry_url`."
+                    )
         table.records, table.keys = records, self._keys(records)
         return table
 
@@ -73,10 +81,7 @@ class RecordReader:
         return list(self._keys(records) or records.keys or [None] * len(records.values))
 
     def _keys(self, records: Records) -> Sequence[Any] | None:
-        if records.keys is None:
-            return None
-        framed = with_heads(records.keys, (records.headers or {}).get(KEY_HEADER))
-        return decoded_keys(records.keys, framed, self._schemas, self._opener.opens)
+        return decoded_keys(records, self._schemas, self._opener.opens)
 
     def _table(self, part: Part, positions: Indices) -> Table:
         """Each format has a quicker way than by documents, which gives None where it does not apply."""
@@ -88,9 +93,8 @@ class RecordReader:
                 table = self._opener.table_of_frame(frame, decoder.logical, positions)
         elif not decoder.converts:
             has_envelope = any(map(self._opener.is_envelope, decoder.documents(part.bodies[:1]).values))
-            table = (self._json_changes if has_envelope else self._plain_json)(
-                part.bodies, decoder, positions
-            )
+            short_cut = self._json_changes if has_envelope else self._plain_json
+            table = short_cut(part.bodies, decoder, positions)
         if table is None:
             table = self._opener.table_of_documents(part.documents(), decoder.logical, positions)
         return table
@@ -98,9 +102,9 @@ class RecordReader:
     def _plain_json(self, bodies: Sequence[Any], decoder: Json, positions: Indices) -> Table | None:
         table = json_table(bodies, positions)
         has_bom = any(bodies[index].startswith(BOM_UTF8) for index in table.faults)
-        return (
-            None if has_bom or self._opener.may_be_envelopes(table.names) else declare(table, decoder.logical)
-        )
+        if has_bom or self._opener.may_be_envelopes(table.names):
+            return None
+        return declare(table, decoder.logical)
 
     def _json_changes(self, bodies: Sequence[Any], decoder: Json, positions: Indices) -> Table | None:
         if decoder.logical is not None or self._opener.also or not (cut := cut_rows(bodies, positions)):

@@ -50,15 +50,17 @@ class Schemas:
     def _parts_of_schema(
         self, indices: Sequence[int], bodies: Sequence[bytes], id: int | UUID
     ) -> Iterator[Part]:
-        loaded = _or_fault(id, self._load, id)
+        try:
+            loaded = self._load(id)
+        except UnusableSchema as error:
+            loaded = _fault(id, str(error))
         if isinstance(loaded, Json | BinaryDecoder | Fault):
             yield Part(indices, bodies, loaded)
             return
         for head, inner, messages in split_heads(bodies, message_head_of):
             decoder = _or_fault(id, loaded.decoder, message_indexes(head))
-            yield Part(
-                indices if len(inner) == len(indices) else [indices[i] for i in inner], messages, decoder
-            )
+            outer = indices if len(inner) == len(indices) else [indices[index] for index in inner]
+            yield Part(outer, messages, decoder)
 
     def _fetch(self, id: int | UUID) -> "Json | BinaryDecoder | ProtobufFile | Fault":
         """An unknown id raises, and so is not cached: it may be registered later."""
@@ -67,31 +69,34 @@ class Schemas:
 
 
 def _compile(schema: Schema) -> "Json | BinaryDecoder | ProtobufFile":
-    try:
-        match schema.language:
-            case "JSON":
-                return json_schema.decoder_for(schema)
-            case "AVRO":
-                from stream_gnb.formats.avro import AvroDecoder
+    match schema.language:
+        case "JSON":
+            return json_schema.decoder_for(schema)
+        case "AVRO":
+            from stream_gnb.formats.avro import AvroDecoder
 
-                return AvroDecoder(schema)
-            case "PROTOBUF":
-                from stream_gnb.formats.protobuf import ProtobufFile
+            return AvroDecoder(schema)
+        case "PROTOBUF":
+            from stream_gnb.formats.protobuf import ProtobufFile
 
-                return ProtobufFile(schema)
-    except (StreamGNBError, MemoryError):
-        raise
-    except Exception as error:  # A schema is outside data, and can break a library in any way.
-        raise UnusableSchema(f"it is not valid {schema.language}: {quoted(repr(error))}") from None
+            return ProtobufFile(schema)
     raise UnusableSchema(f"its type is {quoted(schema.language)}")
 
 
 def _or_fault(id: int | UUID, make: Callable[[Any], Any], argument: Any) -> Any:
     try:
         return make(argument)
-    except UnusableSchema as problem:
-        advice = "Check that `schema_registry_url` names the registry that the record's producer uses."
-        return Fault("schema", f"The record needs schema {id}, but {problem}. {advice}")
+    except UnusableSchema as error:
+        return _fault(id, str(error))
+    except (StreamGNBError, MemoryError):
+        raise
+    except Exception as error:  # A schema is outside data, and can break a library in any way.
+        return _fault(id, f"it is not valid: {quoted(repr(error))}")
+
+
+def _fault(id: int | UUID, problem: str) -> Fault:
+    advice = "Check that `schema_registry_url` names the registry that the record's producer uses."
+    return Fault("schema", f"The record needs schema {id}, but {problem}. {advice}")
 
 
 def _parts_without_registry(

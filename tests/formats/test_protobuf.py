@@ -16,6 +16,7 @@ import "google/protobuf/timestamp.proto";
 import "google/protobuf/duration.proto";
 import "google/protobuf/wrappers.proto";
 import "google/type/decimal.proto";
+import "google/type/timeofday.proto";
 import "confluent/type/decimal.proto";
 message Payment {
   enum Channel { WEB = 0; SHOP = 1; }
@@ -33,6 +34,7 @@ message Payment {
   google.type.Decimal tax = 11;
   oneof payer { sint32 account = 12; string guest = 13; }
   repeated float scores = 14;
+  google.type.TimeOfDay hour = 15;
 }
 """
 STORED = {
@@ -49,6 +51,7 @@ STORED = {
     "tax": {"value": "0.20"},
     "account": 0,
     "scores": [0.5, 2],
+    "hour": {"hours": 12, "minutes": 30},
 }
 READ = {
     "id": 2**63 + 1,
@@ -66,6 +69,7 @@ READ = {
     "account": 0,
     "scores.0": 0.5,
     "scores.1": 2,
+    "hour": "12:30:00",
 }
 
 
@@ -116,6 +120,14 @@ def test_maps_lists_dates_and_free_form_values(registry, tmp_path):
         "extra.x": 2,
     }
     assert table.declared["parts.0.grades.0"] == Declared.CATEGORY
+
+
+def test_a_short_record_may_stand_for_many_zeros(registry):
+    fields = " ".join(f"double f{number} = {number};" for number in range(1, 501))
+    head = registry.add(
+        f'syntax = "proto3"; message M {{ Wide w = 1; }} message Wide {{ {fields} }}', "PROTOBUF"
+    )
+    assert rows(registry.read([head + b"\0\x0a\0"])) == [{f"w.f{number}": 0 for number in range(1, 501)}]
 
 
 def test_indexes_choose_the_message(registry):

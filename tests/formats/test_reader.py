@@ -22,9 +22,9 @@ def test_json_behind_a_bom_or_a_head_needs_no_registry(start, place):
 
 
 def test_without_a_registry_other_formats_name_the_setting():
-    table = RecordReader().read(records([HEAD + b"\2a", HEAD + b"{\2", b"\0\0", b"nonsense"]))
+    table = RecordReader().read(records([HEAD + b"\2a", HEAD + b"{\2", b"\2a\0", b"nonsense"]))
     assert rows(table) == ["schema", "schema", "json", "json"]
-    assert "`schema_registry_url`" in table.faults[0].reason
+    assert ["`schema_registry_url`" in table.faults[i].reason for i in range(4)] == [True, True, True, False]
 
 
 @pytest.mark.parametrize("repeats", [1, MANY])
@@ -77,6 +77,17 @@ def test_keys_are_decoded_where_they_can_be(registry):
     keys = [*decoded, *untouched]
     assert list(registry.read([b"{}"] * len(keys), keys=keys).keys) == [*decoded.values(), *untouched]
     assert registry.read([b"{}"] * 2, keys=untouched[:2]).keys is None
+
+
+def test_keys_that_nobody_reads_cost_no_request(registry):
+    registry.read([b"{}"], keys=[registry.add('"long"') + b"\2"])
+    assert registry.requests == []
+
+
+def test_nesting_too_deep_for_its_logical_types_is_rejected(registry):
+    at = {"title": "org.apache.kafka.connect.data.Date"}
+    head = registry.add({"properties": {"at": at, "next": {"items": {"$ref": "#"}}}}, "JSON")
+    assert rows(registry.read([head + b'{"next": [' * 400 + b"]}" * 400])) == ["limit"]
 
 
 def test_a_json_schema_declares_enums_and_times(registry):
