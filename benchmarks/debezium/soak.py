@@ -1,4 +1,4 @@
-"""python -m benchmarks.debezium"""
+"""python -m benchmarks.soak debezium"""
 
 import tempfile
 import time
@@ -155,7 +155,3 @@ def debezium(*_: object) -> None:
                 assert worker.wait(180) == 0
             check(group, payments, count)
             print(f"debezium, {name}: {sent:,} records of {count:,} rows; the model equals the final fit")
-
-
-if __name__ == "__main__":
-    debezium()

@@ -3,6 +3,7 @@ from typing import Any
 
 import click
 
+from benchmarks.debezium.soak import debezium
 from benchmarks.soak import brokers, growth, workers
 from benchmarks.soak.rig import Options
 from tests.kafka.group import CLIENTS
@@ -13,6 +14,7 @@ PARTS = {
         *(workers.kills, workers.takeover),
         *(brokers.cluster, brokers.away, brokers.freeze, brokers.older_kafka),
         *(growth.memory, growth.backlog, growth.markers),
+        debezium,
     )
 }
 
