@@ -1,6 +1,7 @@
 """Where a record keeps its features, and the shapes that would be misread in silence."""
 
 from collections.abc import Sequence
+from itertools import repeat
 
 import numpy as np
 
@@ -20,7 +21,7 @@ def flat_and_empty(table: Table, plan: Plan) -> tuple[Bools, Bools]:
     paths, root = table.paths, plan.root
     flat, empty = np.zeros((2, len(table)), bool)
     if not plan.features:
-        flat = ~table.having([path.startswith(root) for path in paths])
+        flat = ~table.having(np.fromiter(map(str.startswith, paths, repeat(root)), bool))
     # The object itself is a field only where it is null or empty. In a table it may be a column's name.
     if root[:-1] in paths and isinstance(values := table.column(root[:-1]), list):
         is_no_value = np.array([value is None or type(value) in (dict, list) for value in values], bool)
@@ -32,6 +33,8 @@ def flat_and_empty(table: Table, plan: Plan) -> tuple[Bools, Bools]:
 def misread(table: Table, plan: Plan, labels: Sequence[str]) -> dict[int, Fault]:
     """The records whose shape is not read, by index. A field that is ignored may have any shape."""
     faults: dict[int, Fault] = {}
+    if ".indices" not in (text := "".join(table.names)) and ".1." not in text:
+        return faults
 
     def refuse(rows: Bools, holder: str, kind: str, problem: str) -> None:
         if rows.any() and not is_within(plan.name_of(holder), plan.having(Role.IGNORED)):
