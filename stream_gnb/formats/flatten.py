@@ -7,13 +7,14 @@ list that is empty, or past a limit, stays one value: only the plan knows whethe
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import chain, count
+from itertools import chain, compress, count, repeat
+from operator import is_not
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from stream_gnb.formats.table import Cells, Column, Declared, Indices, Table, as_objects
+from stream_gnb.formats.table import Cells, Column, Declared, Indices, Mask, Table
 
 MOST_ENTRIES = 20_000  # Of one object or list.
 LONGEST_PATH = 512  # Of an object, since each of its fields repeats it.
@@ -25,52 +26,19 @@ _CONTAINERS = frozenset([dict, list])
 class Irregular(NamedTuple):
     """A field that some records lack, or whose values may be objects or lists."""
 
-    values: Sequence[Any]
+    values: list[Any]
     absent: object = object()  # What stands for a record without it.
 
 
 class _Level(NamedTuple):
-    """The objects at one depth. Each has its record, and its index into `prefixes` and `places`."""
+    """The values at one depth of nesting."""
 
-    objects: Sequence[dict[str, Any]]
-    rows: Indices
-    parents: Indices
-    prefixes: Sequence[str]
-    places: Sequence[tuple[int, ...]]  # They sort as the fields should.
+    cells: Cells
+    places: Sequence[bytes]  # One for each field. They sort as the fields should.
 
 
 def table_of_documents(documents: Sequence[dict[str, Any]], positions: Any) -> Table:
-    """It works a level of nesting at a time, on all records at once."""
-    parts, declared, places = [], dict[str, Declared](), list[tuple[int, ...]]()
-    level = _Level(documents, np.arange(len(documents)), np.zeros(len(documents), np.int64), [""], [()])
-    for depth in count(1):
-        values = list(chain.from_iterable(map(dict.values, level.objects)))
-        cells, level_places = _entries(level, values)
-        if (
-            depth == DEEPEST_LEVEL
-            or not _has_containers(values)
-            or not (nested := _nested(cells, values)).any()
-        ):
-            parts.append(cells)
-            places += level_places
-            break
-        leaves, inner = cells.where(~nested), cells.where(nested)
-        has_leaf = np.bincount(leaves.fields, minlength=len(cells.names)) > 0
-        kept = np.flatnonzero(has_leaf).tolist()
-        fields = (np.cumsum(has_leaf) - 1)[leaves.fields]
-        parts.append(Cells([cells.names[field] for field in kept], leaves.rows, fields, leaves.values))
-        places += [level_places[field] for field in kept]
-
-        objects = inner.values.tolist()
-        if list in set(map(type, objects)):
-            lists = inner.fields[[type(value) is list for value in objects]]
-            declared |= {cells.names[field]: Declared.LIST for field in np.unique(lists).tolist()}
-            numbers = list(map(str, range(max(map(len, objects)))))
-            objects = [dict(zip(numbers, v, strict=False)) if type(v) is list else v for v in objects]
-        level = _Level(objects, inner.rows, inner.fields, [f"{name}." for name in cells.names], level_places)
-    cells = Cells.joined(parts)
-    names = dict.fromkeys(map(cells.names.__getitem__, sorted(range(len(places)), key=places.__getitem__)))
-    return Table(positions, cells=cells, names=list(names), declared=declared)
+    return _flattened(_inside(Cells.of_column("", list(documents)), [""], [b""]), positions)
 
 
 def table_of_fields(fields: Iterable[tuple[str, Column | Irregular]], positions: Any) -> Table:
@@ -80,8 +48,8 @@ def table_of_fields(fields: Iterable[tuple[str, Column | Irregular]], positions:
         if path in table.columns and not isinstance(column, Irregular):
             column = Irregular(list(column))
         if isinstance(column, Irregular):
-            values, absent = column
-            part = table_of_documents([{} if v is absent else {path: v} for v in values], positions)
+            present = np.fromiter(map(is_not, column.values, repeat(column.absent)), bool, len(table))
+            part = _flattened(_Level(Cells.of_column(path, column.values).where(present), [b""]), positions)
             parts.append(part.cells)
             table.names += part.names
             table.declared |= part.declared
@@ -118,23 +86,52 @@ def table_of_frame(frame: pl.DataFrame, positions: Any) -> Table:
     return table
 
 
-def _entries(level: _Level, values: list[Any]) -> tuple[Cells, list[tuple[int, ...]]]:
-    """The level's values, and the place of each of its fields."""
-    sizes = np.fromiter(map(len, level.objects), np.int64, len(level.objects))
-    keys, fields = _numbered(list(chain.from_iterable(level.objects)), sizes)
-    if (level.parents != level.parents[:1]).any():
-        pairs = np.repeat(level.parents, sizes) * len(keys) + fields
-        pairs, firsts, fields = np.unique(pairs, return_index=True, return_inverse=True)
-        parents, own = (part.tolist() for part in np.divmod(pairs, len(keys)))
-        names = [f"{level.prefixes[parent]}{keys[key]}" for parent, key in zip(parents, own, strict=True)]
-        places = [
-            (*level.places[parent], first) for parent, first in zip(parents, firsts.tolist(), strict=True)
-        ]
-    else:
-        parent = level.parents[0] if len(level.parents) else 0
-        prefix, place = level.prefixes[parent], level.places[parent]
-        names, places = [f"{prefix}{key}" for key in keys], [(*place, key) for key in range(len(keys))]
-    return Cells(names, np.repeat(level.rows, sizes), fields, as_objects(values)), places
+def _flattened(level: _Level, positions: Any) -> Table:
+    """It works a level of nesting at a time, on all records at once."""
+    leaves, declared = list[_Level](), dict[str, Declared]()
+    while len(leaves) + 1 < DEEPEST_LEVEL and (nested := _nested(level.cells)).any():
+        leaves.append(_only(level, ~nested))
+        outer = level.cells.where(nested)
+        if list in set(map(type, outer.values)):
+            lists = np.unique(outer.fields[[type(value) is list for value in outer.values]])
+            declared |= {outer.names[field]: Declared.LIST for field in lists.tolist()}
+            numbers = list(map(str, range(max(map(len, outer.values)))))
+            objects = [dict(zip(numbers, v, strict=False)) if type(v) is list else v for v in outer.values]
+            outer = outer._replace(values=objects)
+        level = _inside(outer, [f"{name}." for name in outer.names], level.places)
+    leaves.append(level)
+    cells = Cells.joined([part.cells for part in leaves])
+    places = [place for part in leaves for place in part.places]
+    names = dict.fromkeys(map(cells.names.__getitem__, sorted(range(len(places)), key=places.__getitem__)))
+    return Table(positions, cells=cells, names=list(names), declared=declared)
+
+
+def _inside(outer: Cells, prefixes: Sequence[str], places: Sequence[bytes]) -> _Level:
+    """The entries of these objects. `prefixes` and `places` have one item for each of their fields."""
+    objects = outer.values
+    sizes = np.fromiter(map(len, objects), np.int64, len(objects))
+    keys, fields = _numbered(list(chain.from_iterable(objects)), sizes)
+    parents: Sequence[int] = outer.fields[:1].tolist() * len(keys)
+    firsts: Sequence[int] = range(len(keys))
+    if (outer.fields != outer.fields[:1]).any():
+        pairs = np.repeat(outer.fields, sizes) * len(keys) + fields
+        pairs, first_cells, fields = np.unique(pairs, return_index=True, return_inverse=True)
+        parents, firsts = (pairs // len(keys)).tolist(), first_cells.tolist()
+        keys = [keys[key] for key in (pairs % len(keys)).tolist()]
+    names = [f"{prefixes[parent]}{key}" for parent, key in zip(parents, keys, strict=True)]
+    values = list(chain.from_iterable(map(dict.values, objects)))
+    return _Level(
+        Cells(names, np.repeat(outer.rows, sizes), fields, values),
+        [places[parent] + first.to_bytes(4) for parent, first in zip(parents, firsts, strict=True)],
+    )
+
+
+def _only(level: _Level, mask: Mask) -> _Level:
+    """Some of the cells, without the fields that have none of them."""
+    cells = level.cells.where(mask)
+    is_kept = np.bincount(cells.fields, minlength=len(cells.names)) > 0
+    names, places = list(compress(cells.names, is_kept)), list(compress(level.places, is_kept))
+    return _Level(cells._replace(names=names, fields=(np.cumsum(is_kept) - 1)[cells.fields]), places)
 
 
 def _numbered(keys: list[str], sizes: Indices) -> tuple[list[str], Indices]:
@@ -147,19 +144,17 @@ def _numbered(keys: list[str], sizes: Indices) -> tuple[list[str], Indices]:
     return list(index), fields
 
 
-def _has_containers(values: list[Any]) -> bool:
+def _nested(cells: Cells) -> Mask:
+    """Which cells hold an object or a list that is to be opened."""
+    values, nested = cells.values, np.zeros(len(cells.values), bool)
     with suppress(TypeError, ArithmeticError):
         sum(values)  # By far the quickest way to learn that all are numbers.
-        return False
-    return not _CONTAINERS.isdisjoint(map(type, values))
-
-
-def _nested(cells: Cells, values: list[Any]) -> Any:
-    """Which cells hold an object or a list that is to be opened."""
-    nested = np.fromiter(map(_CONTAINERS.__contains__, map(type, values)), bool, len(values))
-    sizes = np.fromiter(map(len, cells.values[nested]), np.int64)
-    is_short = np.fromiter(map(len, cells.names), np.int64) <= LONGEST_PATH
-    nested[nested] = (sizes > 0) & (sizes <= MOST_ENTRIES) & is_short[cells.fields[nested]]
+        return nested
+    if not _CONTAINERS.isdisjoint(map(type, values)):
+        nested = np.fromiter(map(_CONTAINERS.__contains__, map(type, values)), bool, len(values))
+        sizes = np.fromiter(map(len, compress(values, nested.tobytes())), np.int64)
+        is_short = np.fromiter(map(len, cells.names), np.int64) <= LONGEST_PATH
+        nested[nested] = (sizes > 0) & (sizes <= MOST_ENTRIES) & is_short[cells.fields[nested]]
     return nested
 
 

@@ -7,7 +7,9 @@ cells, so that wide, sparse records take no more room than their text did.
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from itertools import chain
+from functools import reduce
+from itertools import chain, compress
+from operator import iadd
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -41,15 +43,16 @@ class Cells(NamedTuple):
     names: Sequence[str] = ()
     rows: Indices = np.empty(0, np.int64)
     fields: Indices = np.empty(0, np.int64)
-    values: NDArray[np.object_] = np.empty(0, object)
+    values: list[Any] = []  # noqa: RUF012
 
     @classmethod
     def of_column(cls, name: str, column: Column) -> "Cells":
         count = len(column)
-        return cls([name], np.arange(count), np.zeros(count, np.int64), as_objects(column))
+        return cls([name], np.arange(count), np.zeros(count, np.int64), as_list(column))
 
     @classmethod
     def joined(cls, parts: Sequence["Cells"]) -> "Cells":
+        parts = [part for part in parts if part.names]
         if len(parts) <= 1:
             return parts[0] if parts else cls()
         firsts = np.cumsum([0, *(len(part.names) for part in parts)])
@@ -57,7 +60,7 @@ class Cells(NamedTuple):
             [name for part in parts for name in part.names],
             np.concatenate([part.rows for part in parts]),
             np.concatenate([part.fields + first for part, first in zip(parts, firsts, strict=False)]),
-            np.concatenate([part.values for part in parts]),
+            reduce(iadd, (part.values for part in parts), []),
         )
 
     def in_fields(self, fields: Sequence[int] | Indices) -> "Cells":
@@ -66,9 +69,15 @@ class Cells(NamedTuple):
         return self.where(chosen[self.fields])
 
     def where(self, mask: Mask) -> "Cells":
-        return (
-            self if mask.all() else Cells(self.names, self.rows[mask], self.fields[mask], self.values[mask])
-        )
+        # The cells of one level of nesting lie together, so most choices are a plain slice.
+        flags = mask.tobytes()
+        span = slice(max(flags.find(1), 0), flags.rfind(1) + 1)
+        rows, fields, values = self.rows[span], self.fields[span], self.values
+        if len(rows) < len(values):
+            values = values[span]
+        if 0 in flags[span]:
+            rows, fields, values = rows[mask[span]], fields[mask[span]], list(compress(values, flags[span]))
+        return Cells(self.names, rows, fields, values)
 
 
 @dataclass(slots=True)
@@ -105,7 +114,7 @@ class Table:
             return self.columns[name]
         cells = self.cells.in_fields([field for field, other in enumerate(self.cells.names) if other == name])
         values = np.empty(len(self), object)
-        values[cells.rows] = cells.values
+        values[cells.rows] = as_objects(cells.values)
         return values.tolist()
 
     def columns_of(self, fields: Sequence[int]) -> dict[int, Column]:
@@ -115,7 +124,7 @@ class Table:
         if sparse := sorted(field for field in fields if field >= len(dense)):
             cells = self.cells.in_fields(own := np.array(sparse) - len(dense))
             values = np.empty((len(sparse), len(self)), object)
-            values[np.searchsorted(own, cells.fields), cells.rows] = cells.values
+            values[np.searchsorted(own, cells.fields), cells.rows] = as_objects(cells.values)
             columns |= dict(zip(sparse, values.tolist(), strict=True))
         return columns
 

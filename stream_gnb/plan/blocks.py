@@ -32,7 +32,11 @@ def rows_of(blocks: Sequence[Block], places: Ints, names: Sequence[str], count: 
             order = np.argsort(rows, kind="stable")
             rows, fields, values = rows[order], fields[order], values[order]
         return Rows(names, values, columns=places[fields], starts=np.searchsorted(rows, np.arange(count + 1)))
-    if len(blocks) == 1 and blocks[0].values.ndim == 2 and np.array_equal(places[blocks[0].fields], np.arange(len(names))[:, None]):
+    if (
+        len(blocks) == 1
+        and blocks[0].values.ndim == 2
+        and np.array_equal(places[blocks[0].fields], np.arange(len(names))[:, None])
+    ):
         return Rows(names, blocks[0].values.T)
     dense = np.full((len(names) + 1, count), nan)  # The spare last column takes the fields with no place.
     for rows, fields, values in blocks:

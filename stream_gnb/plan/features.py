@@ -72,7 +72,7 @@ class NumericFeatures:
                 yield np.arange(len(table)), np.array(indices)[:, None], [columns[i] for i in indices], style
             if len(fields) and fields[-1] >= len(columns):
                 cells = table.cells.in_fields(fields[fields >= len(columns)] - len(columns))
-                yield cells.rows, cells.fields + len(columns), [cells.values.tolist()], style
+                yield cells.rows, cells.fields + len(columns), [cells.values], style
 
     def _are_features(self, block: Block) -> Bools:
         return self.events[block.rows] & (self.layout.is_inside[block.fields] | self.flat[block.rows])

@@ -24,7 +24,7 @@ class Layout:
         names = [field.name for field in found]
         self.is_inside = np.array([field.is_inside for field in found], bool)
         self.most = np.array([field.most for field in found], np.float64)
-        uses = np.where(self.is_inside | any_flat, np.array([field.use for field in found], np.int8), -1)
+        uses = np.where(self.is_inside | any_flat, np.fromiter((field.use for field in found), np.int8), -1)
         self.is_planned = (uses == Use.NUMBER) | (uses == Use.CATEGORY)
         self.has_later = bool((uses == Use.LATER).any())
 

@@ -1,5 +1,6 @@
 """Read the fields that go one at a time: a label or a category, an id, a weight and a time."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,12 +13,12 @@ from stream_gnb.model import Bools, Coded, Floats
 from stream_gnb.plan.numbers import NumberReader
 from stream_gnb.plan.plan import Plan
 from stream_gnb.plan.roles import PART_ROLES, Role
-from stream_gnb.plan.values import id_of_key, key_text, label_of, text_of
+from stream_gnb.plan.values import as_json, id_of_key, key_text, label_of, text_of
 
 MOST_KEY_BYTES = 2**16  # A prediction repeats the key and the id, and must fit in a message.
 LONGEST_ID = 4096
 
-_JSON_TYPES = (str, int, float, bool, dict, list)
+_WHOLE_WITH_COMMA = re.compile(r"^\s*(-?[0-9]+),0\s*$")
 
 
 class PartReader:
@@ -34,17 +35,18 @@ class PartReader:
 
     def coded(self, column: Column) -> Coded:
         """The values stay as they are spelt, since `canonical` needs the model's own to choose among."""
-        if isinstance(column, pl.Series):
+        if isinstance(column, pl.Series) and not column.dtype.is_float():
             text = text_of(column)
             distinct = text.drop_nulls().unique(maintain_order=True)
             codes = text.cast(pl.Enum(distinct)).to_physical().cast(pl.Int64).fill_null(-1).to_numpy()
-            if self._has_decimal_commas:
-                distinct = distinct.str.replace(r"^\s*(-?[0-9]+),0\s*$", "$1")
             coded = Coded(distinct.to_list(), codes)
         else:
-            coded = Coded.of(column)
-            if not {type(None), *_JSON_TYPES}.issuperset(map(type, coded.values)):
-                coded = Coded.of([v if v is None or type(v) in _JSON_TYPES else str(v) for v in column])
+            coded = Coded.of(values := as_list(column))
+            if as_json(list(coded.values)) != coded.values:
+                coded = Coded.of(as_json(values))
+        if self._has_decimal_commas:
+            values = [_WHOLE_WITH_COMMA.sub(r"\1", v) if type(v) is str else v for v in coded.values]
+            coded = Coded(values, coded.codes)
         if self._placeholders:
             missing = [
                 code for code, value in enumerate(coded.values) if label_of(value) in self._placeholders
@@ -100,11 +102,11 @@ class PartReader:
             own = list(map(id_of, keys))
         elif own is None and not (self.reads(Role.ID) or late.any()):
             return None
-        ids = [None] * len(table) if own is None else _checked(own, faults)
-        if not late.any():
+        ids = [None] * len(table) if own is None else self._checked(own, faults)
+        if not late.any() or (of_event is None and None not in as_list(ids)):
             return ids if table.records is None else as_list(ids)  # type: ignore[return-value]
         found = list(as_list(ids))
-        stated = found if of_event is None else as_list(_checked(of_event, faults))
+        stated = found if of_event is None else as_list(self._checked(of_event, faults))
         for row in np.flatnonzero(late).tolist():
             if stated[row] is not None:
                 found[row] = stated[row]
@@ -116,18 +118,23 @@ class PartReader:
         numbers, wrong = self.numbers.read([column], self._plan.style_of(self._paths[role] or ""))
         return numbers, wrong.tolist()
 
-
-def _checked(ids: Column, faults: dict[int, Fault]) -> Column:
-    if isinstance(ids, pl.Series):
-        if ids.dtype.is_integer():
+    def _checked(self, ids: Column, faults: dict[int, Fault]) -> Column:
+        """Spaces around an id are dropped, and empty text is no id."""
+        if isinstance(ids, pl.Series):
+            if ids.dtype.is_integer() or ids.dtype.is_float():
+                return ids
+            ids = text_of(ids).str.strip_chars().replace("", None)
+            if not (ids.str.len_chars() > LONGEST_ID).any():
+                return ids
+        types = set(map(type, ids := as_list(ids)))
+        if types <= {int, type(None)}:
             return ids
-        ids = text_of(ids).str.strip_chars().replace("", None)
-        doubtful = (ids.str.len_chars() > LONGEST_ID).any()
-    else:
-        types = set(map(type, ids))
-        doubtful = not (types <= {int, type(None)} or (types == {str} and max(map(len, ids)) <= LONGEST_ID))
-    for row, value in enumerate(ids) if doubtful else ():
-        if type(value) in (dict, list) or (type(value) is str and len(value) > LONGEST_ID):
-            advice = f"Point `id` at a number or at text of up to {LONGEST_ID:,} characters."
-            faults.setdefault(row, Fault("id", f"The id is {quoted(value)}. {advice}"))
-    return ids
+        if self._plan.guessed:
+            ids = ids if types == {str} else as_json(ids)
+            ids = [id.strip() or None if type(id) is str else id for id in ids]
+        if not types <= {str, type(None)} or max(map(len, filter(None, ids)), default=0) > LONGEST_ID:
+            for row, id in enumerate(ids):
+                if type(id) in (dict, list) or (type(id) is str and len(id) > LONGEST_ID):
+                    advice = f"Point `id` at a number or at text of up to {LONGEST_ID:,} characters."
+                    faults.setdefault(row, Fault("id", f"The id is {quoted(id)}. {advice}"))
+        return ids

@@ -67,7 +67,7 @@ def text_cells(table: Table, names: Mapping[str, str], missing: Collection[str])
     cells = table.cells.where(
         np.array([path in names for path in table.cells.names], bool)[table.cells.fields]
     )
-    texts = map(text_of, [*columns.values(), cells.values.tolist()])
+    texts = map(text_of, [*columns.values(), cells.values])
     fields = np.concatenate([np.repeat(np.arange(len(columns)), len(table)), cells.fields + len(columns)])
     frame = {
         "column": pl.Series([names.get(path) for path in (*columns, *cells.names)], dtype=pl.String).gather(

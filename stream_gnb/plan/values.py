@@ -16,6 +16,7 @@ from stream_gnb.formats.table import Column, as_list
 from stream_gnb.model import Bools, Coded, Label
 
 _BOOLEANS = {"true": True, "false": False}
+_JSON_TYPES = frozenset([type(None), str, int, float, bool, dict, list])
 _INTEGER = re.compile(r"(0|-?[1-9][0-9]{0,17})(?:\.0*)?")
 
 
@@ -51,9 +52,18 @@ def text_of(column: Column) -> pl.Series:
 
 
 def _text(value: Any) -> str | None:
-    if value is None or type(value) in (dict, list, bytes):
+    if value is None or type(value) in (dict, list):
         return quoted(value) if value else None
+    if isinstance(value, bytes):
+        return value.hex()
     return str(value.total_seconds() if isinstance(value, timedelta) else value)
+
+
+def as_json(values: list[Any]) -> list[Any]:
+    """With text for each value that JSON has no type for, as in a column of a frame."""
+    if _JSON_TYPES.issuperset(map(type, values)):
+        return values
+    return [value if type(value) in _JSON_TYPES else _text(value) for value in values]
 
 
 def is_given(column: Column) -> Bools:

@@ -1,8 +1,10 @@
 import json
 import math
 
+import polars as pl
 import pytest
 
+from stream_gnb.formats.flatten import table_of_documents, table_of_frame
 from stream_gnb.formats.kinds import Kind
 from stream_gnb.plan import BatchReader, EventMapping, PlanError, guess_plan
 from tests.plan.reading import batch, described, planned, table
@@ -150,3 +152,13 @@ def test_kept_fields_and_headers_are_copied_and_keep_their_roles(count):
     kept = {"amount": 3, "card": event["card"], "absent": None, "trace": "t1"}
     assert {path: values[-1] for path, values in read.kept.items()} == kept
     assert described(read)[-1][1] == {"amount": 3}
+
+
+def test_a_frame_and_documents_give_the_same_ids_and_categories():
+    documents = [{"id": id, "size": 1.5, "code": b"\0\1", "u": 1} for id in (" a ", "", None)]
+    tables = [table_of_frame(pl.DataFrame(documents), range(3)), table_of_documents(documents, range(3))]
+    for rows in tables:
+        read = BatchReader(guess_plan(rows, EventMapping(), categorical=["size", "code"])).read(rows)
+        assert described(read) == [
+            (id, {"u": 1, "size": 1.5, "code": "0001"}, None) for id in ("a", None, None)
+        ]
