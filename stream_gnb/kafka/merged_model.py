@@ -16,14 +16,16 @@ class MergedModel:
         self.owned = owned
         self._stored: dict[int, bytes] = {}
         self._merged: StreamingGNB | None = None
+        self._is_stale = False
         self.shards = {number: StreamingGNB.from_settings(self.base.settings) for number in owned}
         self._take_in(snapshots)
 
     @property
     def current(self) -> StreamingGNB:
         """A task teaches this and its own shard alike, so only a peer's news calls for a new merge."""
-        if self._merged is None:
-            self._merged = group_model(self.base, (self.shards[number] for number in sorted(self.shards)))
+        if self._merged is None or self._is_stale:
+            shards = (self.shards[number] for number in sorted(self.shards))
+            self._merged, self._is_stale = group_model(self.base, shards, previous=self._merged), False
         return self._merged
 
     @cached_property
@@ -38,4 +40,4 @@ class MergedModel:
         for number, snapshot in snapshots.items():
             if snapshot.shard and snapshot.shard != self._stored.get(number):
                 self.shards[number] = decode_model(f"snapshot/{number}", snapshot.shard)
-                self._stored[number], self._merged = snapshot.shard, None
+                self._stored[number], self._is_stale = snapshot.shard, True

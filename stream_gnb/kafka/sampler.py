@@ -9,6 +9,7 @@ from itertools import accumulate
 
 import numpy as np
 
+from stream_gnb.errors import Fault
 from stream_gnb.formats.kinds import Kind
 from stream_gnb.formats.records import Records
 from stream_gnb.formats.table import Table
@@ -57,11 +58,14 @@ class Sampler:
             plan, batch = self._decoder.read(records_of(sample), None, read)
             is_event = np.isin(batch.kinds, (Kind.EVENT, Kind.INSERT))
             is_event[list(batch.faults)] = False
-            if plan.has_features and (events := np.count_nonzero(is_event)):
-                if events < _FEW_EVENTS and not saved:
-                    log.warning("The plan is guessed from few events (%d), so check it.", events)
+            events = np.flatnonzero(is_event).tolist()
+            if plan.has_features and events:
+                if len(events) < _FEW_EVENTS and not saved:
+                    log.warning("The plan is guessed from few events (%d), so check it.", len(events))
                 return plan
-            self._note_faults(batch)
+            advice = "Name a field in `numeric` or `categorical`."
+            no_feature = Fault("empty", f"No field is a feature: {'; '.join(plan.describe())}. {advice}")
+            self._note_faults(batch, dict.fromkeys(events, no_feature) | batch.faults)
         return None
 
     def samples(self, meanwhile: Callable[[], None] = lambda: None) -> Iterator[list[Fetched]]:
@@ -95,12 +99,12 @@ class Sampler:
             meanwhile()
         return sorted(sample, key=lambda fetched: fetched.partition)  # Whichever answered first.
 
-    def _note_faults(self, batch: Batch) -> None:
-        if batch.faults:
-            example = batch.reject(min(batch.faults), batch.faults[min(batch.faults)])
+    def _note_faults(self, batch: Batch, faults: Mapping[int, Fault]) -> None:
+        if faults:
+            example = batch.reject(min(faults), faults[min(faults)])
             if not self._faults:
                 log.warning("The record at offset %d gives no plan: %s", example.position, example.reason)
-            self._faults += len(batch.faults)
+            self._faults += len(faults)
             if self._faults >= PATIENCE:
                 raise all_rejected(example)
 

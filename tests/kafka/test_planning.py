@@ -49,10 +49,17 @@ def test_records_that_no_plan_could_read_are_rejected_once_and_decide_nothing():
     assert driver.state().manifest.plan.categorical == ("card.country",)
 
 
-def test_a_topic_of_records_that_no_plan_could_read_stops_the_group():
+@pytest.mark.parametrize(
+    ("records", "reason"),
+    [
+        ([b"not json"] * 1000, "offset 0, not json"),
+        ([{"note": f"note {n}"} for n in range(1000)], "`(features|categorical)`"),
+    ],
+)
+def test_a_topic_of_records_that_give_no_plan_stops_the_group(records, reason):
     driver = Driver()
-    driver.send([b"not json"] * 1000)
-    with pytest.raises(WrongMapping, match="offset 0, not json"):
+    driver.send(records)
+    with pytest.raises(WrongMapping, match=reason):
         driver.start()
 
 

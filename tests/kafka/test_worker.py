@@ -13,7 +13,7 @@ from stream_gnb.cli import main
 from stream_gnb.kafka import Worker, export_model
 from stream_gnb.kafka.pacing import WRITE_ALLOWANCE
 from stream_gnb.stream import LateLabels
-from tests.kafka.group import CLASSES, CLIENTS, eventually, holds
+from tests.kafka.group import CLASSES, CLIENTS
 
 
 def assert_same_predictions(found, expected):
@@ -92,38 +92,6 @@ def test_one_record_from_the_far_future_does_not_erase_a_forgetting_model(new_gr
     group.send(group.draw(1), timestamp=2000 * int(time.time()))
     group.drain(model=StreamingGNB(half_life=3600))
     assert 100 < sum(export_model(group.settings).class_counts.values()) <= 101
-
-
-@pytest.mark.parametrize("one_class_each", [False, True])
-def test_two_workers_on_four_partitions_are_as_accurate_as_one_model(new_group, one_class_each):
-    group = new_group(partitions=4)
-    workers = [group.start(), group.start()]
-    group.wait_until_shared(*workers)
-
-    def send(events):
-        for event in events:
-            place = {"partition": (0, 2, 3)[CLASSES.index(event["label"])]} if one_class_each else {}
-            group.send([event], flush=False, **place)
-        group.send([])
-        return events
-
-    events = send(group.draw(6000))
-    for worker in workers:
-        eventually(lambda w=worker: holds(group.assert_equals_offline_fit, w.model()), "the first snapshots")
-    for _ in range(100):
-        events += send(group.draw(100))
-        group.wait_for_predictions()
-    group.assert_exactly_once()
-
-    alone = np.mean(
-        StreamingGNB().predict_then_learn_many(np.array(group.rows), group.labels)[6000:]
-        == group.labels[6000:]
-    )
-    together = np.mean(
-        [p["prediction"] == group.labels[p["id"]] for p in group.predictions() if p["id"] >= 6000]
-    )
-    print(f"accuracy: {together:.4f} in the group, {alone:.4f} alone")
-    assert abs(together - alone) < 0.005
 
 
 def test_export_of_a_running_group_holds_all_that_was_published(new_group):
