@@ -19,6 +19,7 @@ from stream_gnb.cli.scores import check_report, print_json, score_options, write
 
 if TYPE_CHECKING:
     from stream_gnb.evaluation.comparison import Comparison
+    from stream_gnb.evaluation.report import Report
 
 
 @click.command("compare")
@@ -42,7 +43,7 @@ def command(peers: bool, positive: str | None, as_json: bool, report: Path | Non
     comparison = _compare(options, peers, positive)
     (_print_json if as_json else _print_tables)(comparison)
     if report:
-        _write_report(report, comparison)
+        write_report(report, _report(comparison))
     if comparison.rows_rejected:
         sys.exit(SOME_ROWS_REJECTED)
 
@@ -104,19 +105,21 @@ def _print_json(comparison: "Comparison") -> None:
     )
 
 
-def _write_report(report: Path, comparison: "Comparison") -> None:
+def _report(comparison: "Comparison") -> "Report":
     from stream_gnb.evaluation.contenders import BASELINES
+    from stream_gnb.evaluation.report import Report
     from stream_gnb.evaluation.verdict import TITLES, headline, score_table
 
-    models = {TITLES[name]: line for name, line in comparison.timelines.items() if name not in BASELINES}
-    baselines = {TITLES[name]: comparison.timelines[name] for name in BASELINES}
-    write_report(
-        report,
+    timelines = comparison.timelines
+    models = {TITLES[name]: name for name in timelines if name not in BASELINES}
+    return Report(
         Path(comparison.source).name,
         headline(comparison),
         [score_table(comparison)],
-        {title: timeline.whole for title, timeline in models.items()},
-        comparison.positive,
-        comparison.threshold,
-        (models, baselines),
+        cards={title: timelines[name].whole for title, name in models.items()},
+        threshold_cards={title: comparison.threshold_card(name) for title, name in models.items()},
+        positive=comparison.positive,
+        threshold=comparison.threshold,
+        models={title: timelines[name] for title, name in models.items()},
+        baselines={TITLES[name]: timelines[name] for name in BASELINES},
     )

@@ -2,12 +2,15 @@
 
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from stream_gnb.cli.options import together
 from stream_gnb.errors import InvalidSetting
+
+if TYPE_CHECKING:
+    from stream_gnb.evaluation.report import Report
 
 score_options = together(
     click.option(
@@ -35,13 +38,12 @@ def check_report(report: Path | None, *inputs: Path | None) -> None:
         raise InvalidSetting("The report would overwrite the input. Give --report another path.")
 
 
-def write_report(report: Path, *contents: Any) -> None:
-    """`contents` are the arguments of `render_report`."""
+def write_report(path: Path, report: "Report") -> None:
     from stream_gnb.atomic import write_atomically
     from stream_gnb.evaluation.report import render_report
 
-    write_atomically(report, render_report(*contents).encode())
-    click.echo(f"Wrote {click.format_filename(report)}.", err=True)
+    write_atomically(path, render_report(report).encode())
+    click.echo(f"Wrote {click.format_filename(path)}.", err=True)
 
 
 def print_json(summary: dict[str, Any]) -> None:

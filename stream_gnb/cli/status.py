@@ -43,7 +43,7 @@ def command(positive: str | None, as_json: bool, report: Path | None, **options:
     else:
         print_tables(status.headline(), [*status.tables(), *status.threshold_tables()])
     if report:
-        title = status.group
-        write_report(
-            report, title, status.headline(), status.tables(), status.cards, status.positive, status.threshold
-        )
+        from stream_gnb.evaluation.report import Report
+
+        opening, cards = (status.group, status.headline(), status.tables()), status.cards
+        write_report(report, Report(*opening, cards, cards, status.positive, status.threshold))

@@ -105,8 +105,21 @@ class Comparison:
     def rows_per_second(self, name: str) -> float:
         return self.counts.predicted / self._models[name].seconds
 
+    @property
+    def starts_one_sided(self) -> bool:
+        """With a default class, no row of it is learned until the first wait is over."""
+        return self.late_labels.default is not None
+
+    def threshold_card(self, name: str) -> Scorecard:
+        """The rows to choose a threshold by. After a one-sided start, that is the second half."""
+        timeline = self.timelines[name]
+        if not self.starts_one_sided:
+            return timeline.whole
+        blocks = timeline.blocks
+        return Scorecard.total(blocks[len(blocks) // 2 :])
+
     def thresholds(self, name: str) -> list[ThresholdRow]:
-        return threshold_rows(self.timelines[name].whole, self.positive, self.threshold)
+        return threshold_rows(self.threshold_card(name), self.positive, self.threshold)
 
     def scores(self) -> list[Score]:
         reference = self.best_of_river

@@ -31,19 +31,22 @@ class Confusion(NamedTuple):
     counts: list[list[int]]
 
 
-def render_report(
-    title: str,
-    headline: str,
-    tables: Sequence[Table],
-    cards: Mapping[str, Scorecard],
-    positive: Label | None,
-    threshold: Threshold | None,
-    timelines: tuple[Mapping[str, Timeline], Mapping[str, Timeline]] | None = None,
-) -> str:
-    """`tables` open the page. `cards` are by title, the main one first.
+class Report(NamedTuple):
+    """Scorecards and timelines go by their titles, and the main one comes first."""
 
-    A comparison also has `timelines`: those of its models, and those of its baselines.
-    """
+    title: str
+    headline: str
+    tables: Sequence[Table]  # They open the page.
+    cards: Mapping[str, Scorecard]
+    threshold_cards: Mapping[str, Scorecard]
+    positive: Label | None
+    threshold: Threshold | None
+    models: Mapping[str, Timeline] = {}
+    baselines: Mapping[str, Timeline] = {}
+
+
+def render_report(report: Report) -> str:
+    title, headline, tables, cards, threshold_cards, positive, threshold, models, baselines = report
     template = resources.files(__package__).joinpath("report.html").read_text(encoding="utf-8")
     page = jinja2.Template(template, autoescape=True, trim_blocks=True, lstrip_blocks=True)
     top = {"title": printable(title), "headline": headline, "tables": tables}
@@ -59,10 +62,10 @@ def render_report(
         precision_recall=charts.precision_recall(cards, positive),
         thresholds=[
             threshold_table(alert, rows, name)
-            for name, card in cards.items()
+            for name, card in threshold_cards.items()
             if (rows := threshold_rows(card, alert, threshold))
         ],
-        along_the_stream=timelines and charts.along_the_stream(*timelines, field, positive),
+        along_the_stream=models and charts.along_the_stream(models, baselines, field, positive),
         field=field.replace("_", " "),
         calibration=charts.calibration(cards),
         classes=class_table(main, _commonest(main), next(iter(cards))) if len(classes) > 2 else None,

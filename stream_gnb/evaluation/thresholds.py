@@ -27,15 +27,18 @@ def threshold_rows(
         return []
     curve, rows, cases = curves[0], card.rows, card.class_rows[label]
     aims = [alerts for per_case in ALERTS_PER_CASE if (alerts := per_case * cases) < 0.9 * rows]
-    thresholds = {0.5, *map(_rounded, curve.probabilities()[np.searchsorted(curve.rows, aims)].tolist())}
-    if in_use and in_use.label == label:
-        thresholds.add(in_use.probability)
-    counted = ((threshold, *curve.at_least(threshold)) for threshold in sorted(thresholds, reverse=True))
-    return [
-        ThresholdRow(threshold, alerts, alerts / rows, caught / alerts, caught / cases)
-        for threshold, alerts, caught in counted
-        if alerts
-    ]
+    landmarks = {0.5, in_use.probability} if in_use and in_use.label == label else {0.5}
+    thresholds = {
+        *landmarks,
+        *map(_rounded, curve.probabilities()[np.searchsorted(curve.rows, aims)].tolist()),
+    }
+    table: list[ThresholdRow] = []
+    for threshold in sorted(thresholds, reverse=True):
+        alerts, caught = curve.at_least(threshold)
+        # A lower threshold that catches no more is never the better choice.
+        if alerts and (threshold in landmarks or caught / cases > (table[-1].recall if table else 0)):
+            table.append(ThresholdRow(threshold, alerts, alerts / rows, caught / alerts, caught / cases))
+    return table
 
 
 def _rounded(probability: float) -> float:

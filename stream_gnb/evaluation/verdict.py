@@ -21,7 +21,8 @@ def headline(comparison: Comparison) -> str:
     labels = f"labels {comparison.delay:,} rows late" if comparison.delay else "each label learned at once"
     if comparison.late_labels.wait_seconds is not None:
         labels = "labels as late as they come in the file"
-    return f"{comparison.card.rows:,} rows scored, {len(comparison.classes):,} classes, {labels}"
+    rows, classes = comparison.card.rows, len(comparison.classes)
+    return f"{rows:,} row{'s' * (rows > 1)} scored, {classes:,} class{'es' * (classes > 1)}, {labels}"
 
 
 def score_table(comparison: Comparison) -> Table:
@@ -54,8 +55,17 @@ def _notes(comparison: Comparison, reference: str, rare: bool) -> list[str]:
         f"{', its best here' if has_peers else ''}, with a 95% interval. Unclear means not significant.",
         "Rows/s: stream-gnb in batches, the others a row at a time.",
     ]
+    if rare and comparison.threshold is None and comparison.qualities["default"].recall < 0.5:
+        notes.insert(1, "A rare class is seldom the most probable. To catch more of it, choose a threshold.")
     if not has_peers:
         notes.append("GaussianNB is seldom River's best. --peers adds its linear model, tree and forest.")
+    if len(comparison.classes) == 1:
+        notes.append("Every label was the same. If no label means another class, pass --label-default.")
+    if comparison.starts_one_sided:
+        notes.append(
+            "No model knows the default class until the first wait is over, which lowers these figures. "
+            "The thresholds are from the second half of the rows."
+        )
     if comparison.categorical:
         notes.append(f"GaussianNB takes only numbers, so it did not see {listed(comparison.categorical)}.")
     if comparison.rows_unlabelled:

@@ -57,7 +57,7 @@ def quality_columns(quality: Quality, rare: bool) -> dict[str, str]:
 def quality_notes(card: Scorecard, positive: Label | None) -> list[str]:
     whose = "means over the classes. For one class, pass --positive"
     if positive is not None:
-        whose = f"those of {_with_share(card, positive)}"
+        whose = f"those of the class {_with_share(card, positive)}"
     notes = [f"Average precision, ROC AUC, precision and recall are {whose}."]
     if is_rare(card, positive):
         commonest, rows = max(card.class_rows.items(), key=lambda item: item[1])
@@ -102,7 +102,7 @@ def threshold_table(label: Label, thresholds: Sequence[ThresholdRow], whose: str
         for row in thresholds
     ]
     advice = f"To alert at a threshold P, pass --threshold {shlex.quote(f'{class_text(label)}=P')}."
-    return Table.of(rows, range(5), f"Thresholds for {quoted(label)}: {whose}", [advice])
+    return Table.of(rows, range(5), f"Thresholds for the class {quoted(label)}: {whose}", [advice])
 
 
 def quality_lines(card: Scorecard, positive: Label | None = None) -> list[str]:

@@ -1,15 +1,21 @@
 import base64
 import json
+import os
+import re
+import subprocess
 import sys
+from functools import cache
 from html.parser import HTMLParser
+from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from stream_gnb import StreamingGNB
 from stream_gnb.cli import main
+from stream_gnb.evaluation.contenders import Contender
+from stream_gnb.model import compiled
 
 
 def write(path, labels, rows=300):
@@ -66,7 +72,7 @@ def test_a_rare_class_leads_with_ranking_and_a_threshold_can_be_chosen_in_the_te
     assert "River forest" in printed
     assert [line.split()[-2:] for line in lines if line.startswith("Majority")] == [["no", "skill"]]
     assert lines[-1] == "To alert at a threshold P, pass --threshold 'card fraud=P'."
-    threshold, _, _, precision, recall = lines[-6].split()
+    threshold, _, _, precision, recall = lines[-3].split()
     chosen = json.loads(cli("compare", stream, "--threshold", f"card fraud={threshold}", "--json").stdout)
     assert chosen["positive"] == "card fraud"
     assert (chosen["models"][0]["precision"], chosen["models"][0]["recall"]) == pytest.approx(
@@ -102,6 +108,43 @@ def test_label_records_in_the_file_score_as_the_same_delay_does(stream, tmp_path
         assert one["log_loss"] == pytest.approx(other["log_loss"])
 
 
+def test_the_first_wait_for_a_default_class_does_not_spoil_the_thresholds(tmp_path):
+    rng, records = np.random.default_rng(0), []
+    for n, is_fraud in enumerate((rng.random(1_500) < 0.1).tolist()):
+        records.append({"id": f"e{n}", "at": 1_800_000_000 + n, "x": rng.normal(4 * is_fraud)})
+        if is_fraud:
+            records.append({"id": f"e{n}", "at": 1_800_000_005 + n, "label": "fraud"})
+    path = tmp_path / "chargebacks.jsonl"
+    path.write_text("".join(json.dumps(r) + "\n" for r in sorted(records, key=lambda r: r["at"])))
+
+    late = ["--time", "at", "--label-wait-seconds", 200, "--label-default", "ok"]
+    summary = json.loads(cli("compare", path, *late, "--json", "--report", tmp_path / "report.html").stdout)
+
+    assert summary["models"][0]["precision"] < 0.5
+    assert any(row["precision"] > 0.9 and row["recall"] > 0.7 for row in summary["thresholds"])
+    assert "second half" in "".join(Page(tmp_path / "report.html").texts)
+
+
+@pytest.mark.parametrize("labels", ["a" * 200, "b" + "a" * 200, "a" * 200 + "b", "ab"])
+def test_a_file_with_next_to_nothing_to_rank_still_gets_its_report(tmp_path, labels):
+    text = "x,label\n" + "".join(f"{n * 37 % 11},{label}\n" for n, label in enumerate(labels))
+
+    result = cli("compare", "-", "--report", tmp_path / "report.html", input=text)
+
+    assert result.exit_code == 0
+    assert "Confusion matrix" in Page(tmp_path / "report.html").texts
+
+
+def test_ctrl_c_ends_it_with_130(launch, tmp_path):
+    command = launch(sys.executable, "-m", "stream_gnb", "compare", write(tmp_path / "long", "ab", 100_000))
+    command.logged("numbers:")
+
+    command.press_ctrl_c()
+
+    assert command.wait(120) == 130
+    assert "Traceback" not in command.log
+
+
 def test_a_label_cannot_steer_the_terminal(tmp_path):
     stream = write(tmp_path / "escapes.jsonl", ["[bold]ok"] * 9 + ["\x1b[2J\u202e[/]"])
 
@@ -111,17 +154,39 @@ def test_a_label_cannot_steer_the_terminal(tmp_path):
     assert "[bold]ok" in printed
 
 
-def test_no_compile_is_timed(stream, monkeypatch):
-    order = []
-    warm_up, process_rows = StreamingGNB.warm_up, StreamingGNB.process_rows
-    monkeypatch.setattr(StreamingGNB, "warm_up", lambda model: order.append("warm") or warm_up(model))
-    monkeypatch.setattr(
-        StreamingGNB, "process_rows", lambda *a, **k: order.append("timed") or process_rows(*a, **k)
-    )
+@pytest.mark.parametrize("options", [[], ["--delay", 9, "--threshold", "fraud=0.1"]])
+def test_no_kernel_is_compiled_or_loaded_while_a_model_is_timed(stream, monkeypatch, options):
+    timed, loaded = Contender.process_rows, []
 
-    cli("compare", stream)
+    def counting(*arguments, **more):
+        before = compiled._compiled.cache_info().misses
+        result = timed(*arguments, **more)
+        loaded.append(compiled._compiled.cache_info().misses - before)
+        return result
 
-    assert order == ["warm"] * 3 + ["timed"] * 3
+    monkeypatch.setattr(Contender, "process_rows", counting)
+    monkeypatch.setattr(compiled, "_compiled", cache(compiled._compiled))
+
+    cli("compare", stream, *options)
+
+    assert set(loaded) == {0}
+    assert compiled._compiled.cache_info().misses >= 3
+
+
+def test_the_manuals_example_prints_the_tables_that_it_shows(tmp_path, pytestconfig):
+    page = (pytestconfig.rootpath / "docs" / "quality.md").read_text(encoding="utf-8")
+    script, shown = (re.search(rf"```{kind}\n(.*?)```", page, re.S)[1] for kind in ("sh", "text"))
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+
+    printed = subprocess.check_output(["sh", "-ec", script], cwd=tmp_path, env=os.environ | {"PATH": path})
+
+    def outline(text):
+        """Figures and verdicts move with the model's constants and the machine's speed."""
+        return {re.sub(r"(unclear|better|worse)|\d[kM]|[-+\d.,%±─ ]", "", line) for line in text.splitlines()}
+
+    assert outline(shown) <= outline(printed.decode())
+    assert shown.splitlines()[0] in printed.decode()
+    assert (tmp_path / "shuttle.html").exists()
 
 
 def test_delay_holds_labels_back(stream):
