@@ -19,7 +19,7 @@ from stream_gnb.formats.decoder import Documents
 from stream_gnb.formats.flatten import table_of_documents, table_of_frame
 from stream_gnb.formats.kinds import Kind
 from stream_gnb.formats.logical import Logical, at, declare, read
-from stream_gnb.formats.table import Table
+from stream_gnb.formats.table import Declared, Table
 
 KINDS = {
     "c": Kind.INSERT,
@@ -29,6 +29,7 @@ KINDS = {
     "t": Kind.SKIPPED,  # The table was truncated.
     "m": Kind.SKIPPED,  # A message in the database's log.
 }
+_BESIDE_THE_ROW = ("op", "before", "source", "transaction", "ts_ms", "ts_us", "ts_ns")
 _MOST_SCHEMAS = 16
 _ROW_AS_TEXT = Fault(
     "json",
@@ -58,7 +59,7 @@ class Opener:
     def __init__(self, paths: Collection[str], opens: bool = True) -> None:
         self.opens = opens
         inside = [path.removeprefix("payload.") for path in paths if path.startswith("payload.")]
-        self.also = [path for path in inside if path.partition(".")[0] != "after"]
+        self.metadata = [path for path in inside if path.partition(".")[0] in _BESIDE_THE_ROW]
         # Each of Connect's records repeats its schema, so the latest are remembered.
         self._schemas = deque[tuple[Any, Logical | None]](maxlen=_MOST_SCHEMAS)
 
@@ -77,9 +78,7 @@ class Opener:
         rows, kinds, faults = [], [], dict(documents.faults)
         row_types: dict[Logical | None, None] = {}
         for index, document in enumerate(documents.values):
-            kind, row, types = (
-                self._opened(document, logical) if self.opens else (Kind.EVENT, document, logical)
-            )
+            kind, row, types = self._opened(document, logical)
             if row is None and index not in faults:
                 kind = Kind.TOMBSTONE
             elif row is not None and type(row) is not dict:
@@ -92,7 +91,7 @@ class Opener:
         table.kinds, table.faults = np.array(kinds, np.int8), faults
         for types in islice(row_types, _MOST_SCHEMAS):
             declare(table, types)
-        return table
+        return self._declare_metadata(table) if not set(KINDS.values()).isdisjoint(kinds) else table
 
     def table_of_frame(self, frame: pl.DataFrame, logical: Logical | None, positions: Any) -> Table | None:
         """For columns named by their paths. None if only the documents can tell what is an envelope."""
@@ -105,13 +104,22 @@ class Opener:
         if not row or not set(ops) <= set(KINDS):
             return None
         for column in frame:
-            if any(f"{column.name}.".startswith(f"{path}.") for path in self.also):
+            if self._is_metadata(column.name):
                 row.setdefault(column.name, column)
         table = table_of_frame(pl.DataFrame(row), positions)
         table.kinds = np.fromiter(map(KINDS.__getitem__, ops), np.int8)
-        return declare(table, _inside(logical, "after"))
+        return self._declare_metadata(declare(table, _inside(logical, "after")))
+
+    def _is_metadata(self, name: str) -> bool:
+        return any(f"{name}.".startswith(f"{path}.") for path in self.metadata)
+
+    def _declare_metadata(self, table: Table) -> Table:
+        table.declared |= dict.fromkeys(filter(self._is_metadata, table.names), Declared.METADATA)
+        return table
 
     def _opened(self, document: Any, logical: Logical | None) -> tuple[Kind, Any, Logical | None]:
+        if not self.opens:
+            return Kind.EVENT, document, logical
         if is_connect_envelope(document):
             document, logical = self._payload(document)
         elif type(document) is dict and _is_change(document.get("payload")):
@@ -120,7 +128,7 @@ class Opener:
             return Kind.EVENT, document, logical
         kind = KINDS[document["op"]]
         row = {} if kind == Kind.SKIPPED else document.get("after") or {}
-        for path in self.also if type(row) is dict and row else ():
+        for path in self.metadata if type(row) is dict and row else ():
             value = document
             for step in path.split("."):
                 value = value.get(step) if type(value) is dict else None

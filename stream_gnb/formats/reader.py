@@ -107,7 +107,7 @@ class RecordReader:
         return declare(table, decoder.logical)
 
     def _json_changes(self, bodies: Sequence[Any], decoder: Json, positions: Indices) -> Table | None:
-        if decoder.logical is not None or self._opener.also or not (cut := cut_rows(bodies, positions)):
+        if decoder.logical is not None or self._opener.metadata or not (cut := cut_rows(bodies, positions)):
             return None
         rest = np.delete(np.arange(len(bodies)), cut.indices)
         documents = decoder.documents([bodies[index] for index in rest.tolist()])

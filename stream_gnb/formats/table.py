@@ -31,6 +31,7 @@ class Declared(Enum):
     CATEGORY = auto()
     TIME = auto()
     LIST = auto()
+    METADATA = auto()  # Of an envelope, beside the row: never a feature.
 
 
 class Cells(NamedTuple):

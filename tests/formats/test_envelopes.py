@@ -61,6 +61,7 @@ def test_a_setting_can_name_a_field_beside_the_row(registry, encode, size):
     reader = registry.reader(paths=["payload.after.id", "payload.ts_ms", "payload.source.lsn"])
     table = reader.read(records([encode(CHANGES[1][0] | SOURCE)] * size))
     assert rows(table) == [ROW | {"ts_ms": 5, "source.lsn": 7}] * size
+    assert table.declared == dict.fromkeys(["ts_ms", "source.lsn"], Declared.METADATA)
 
 
 def test_an_envelope_is_found_anywhere_among_plain_events(registry, encode):
