@@ -106,7 +106,10 @@ class PartReader:
         if not late.any() or (of_event is None and None not in as_list(ids)):
             return ids if table.records is None else as_list(ids)  # type: ignore[return-value]
         found = list(as_list(ids))
-        stated = found if of_event is None else as_list(self._checked(of_event, faults))
+        stated = found
+        if of_event is not None:
+            of_late = [id if is_late else None for id, is_late in zip(as_list(of_event), late, strict=True)]
+            stated = as_list(self._checked(of_late, faults))
         for row in np.flatnonzero(late).tolist():
             if stated[row] is not None:
                 found[row] = stated[row]

@@ -25,7 +25,7 @@ def flat_and_empty(table: Table, plan: Plan) -> tuple[Bools, Bools]:
     # The object itself is a field only where it is null or empty. In a table it may be a column's name.
     if root[:-1] in paths and isinstance(values := table.column(root[:-1]), list):
         is_no_value = np.array([value is None or type(value) in (dict, list) for value in values], bool)
-        flat &= ~(is_no_value & _having(table, root[:-1]))
+        flat &= ~((is_no_value | (not plan.guessed)) & _having(table, root[:-1]))
         empty[:] = [value in ({}, []) for value in values]
     return flat, empty
 

@@ -16,7 +16,7 @@ from stream_gnb.formats.table import Column, as_list
 from stream_gnb.model import Bools, Coded, Label
 
 _BOOLEANS = {"true": True, "false": False}
-_JSON_TYPES = frozenset([type(None), str, int, float, bool, dict, list])
+_JSON_TYPES = frozenset([type(None), str, int, float, bool])
 _INTEGER = re.compile(r"(0|-?[1-9][0-9]{0,17})(?:\.0*)?")
 
 
@@ -60,10 +60,10 @@ def _text(value: Any) -> str | None:
 
 
 def as_json(values: list[Any]) -> list[Any]:
-    """With text for each value that JSON has no type for, as in a column of a frame."""
+    """With text for a value that JSON has no type for, and None for an empty object or list."""
     if _JSON_TYPES.issuperset(map(type, values)):
         return values
-    return [value if type(value) in _JSON_TYPES else _text(value) for value in values]
+    return [v if type(v) in _JSON_TYPES or (type(v) in (dict, list) and v) else _text(v) for v in values]
 
 
 def is_given(column: Column) -> Bools:
