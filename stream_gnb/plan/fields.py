@@ -1,14 +1,14 @@
 """What a plan makes of a field, including one that it has never seen."""
 
-from collections.abc import Iterator
 from enum import IntEnum, auto
 from functools import lru_cache
 from math import inf
 from typing import NamedTuple
 
 from stream_gnb.model import Feature
-from stream_gnb.plan.faults import DEEPEST_NESTING, is_past_limit
+from stream_gnb.plan.faults import is_past_limit
 from stream_gnb.plan.guess import is_id, least_time
+from stream_gnb.plan.names import is_within, outer_paths
 from stream_gnb.plan.plan import Plan
 from stream_gnb.plan.roles import FEATURE_ROLES, PART_ROLES, Role
 
@@ -39,6 +39,7 @@ class Fields:
         # A change event that was not opened repeats the row's id and label under "before".
         repeats = [f".{path}".replace(".after.", ".before.")[1:] for path in self.parts]
         self._reserved = {path.removeprefix(plan.root) for path in (*self.parts, *repeats)}
+        self._included = frozenset(plan.include)
         self._ranks = {name: rank for rank, name in enumerate(plan.roles)}
         self.field = lru_cache(maxsize=_REMEMBERED_FIELDS)(self._field)
 
@@ -65,30 +66,24 @@ class Fields:
             return Field(Use.NONE, name)
         if role in FEATURE_ROLES:
             return Field(Use.PAST_LIMIT if is_past_limit(name) else Use[role.name], name, is_inside)
-        if role is None and (part := next(filter(self.parts.__contains__, _outer_paths(path)), None)):
+        if role is None and (part := next(filter(self.parts.__contains__, outer_paths(path)), None)):
             return Field(Use.WITHIN_VALUE, part)
         if role not in (None, Role.UNSEEN) or f"{path}." == plan.root:
             return Field(Use.NONE, name)
         return self._unplanned(name, is_inside)
 
     def _unplanned(self, name: str, is_inside: bool) -> Field:
-        plan, outer_names = self.plan, list(_outer_paths(name))
-        for outer in outer_names if name not in plan.roles else ():
+        plan = self.plan
+        for outer in outer_paths(name) if name not in plan.roles else ():
             role = plan.roles.get(outer, Role.UNSEEN)
             if role == Role.CATEGORY:
                 return Field(Use.WITHIN_VALUE, outer, is_inside)
             if outer in self._reserved or role not in (Role.NUMBER, Role.UNSEEN):
                 return Field(Use.NONE, name)
-        if plan.include and {name, *outer_names}.isdisjoint(plan.include):
+        if self._included and not is_within(name, self._included):
             return Field(Use.NONE, name)
         if is_past_limit(name):
             return Field(Use.PAST_LIMIT, name, is_inside)
         if not plan.guessed:
             return Field(Use.NUMBER, name, is_inside)
         return Field(Use.LATER, name, is_inside, -inf if is_id(name) else least_time(name))
-
-
-def _outer_paths(path: str) -> Iterator[str]:
-    """Those of the objects that the field lies in, as far as the limit on nesting."""
-    keys = path.split(".", DEEPEST_NESTING)
-    return (".".join(keys[:count]) for count in range(1, len(keys)))

@@ -2,9 +2,10 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Container, Iterable, Sequence
 from difflib import get_close_matches
 
+from stream_gnb.formats.flatten import DEEPEST_LEVEL
 from stream_gnb.formats.names import SEPARATORS, is_position, spelling
 
 _CAMEL_HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])")
@@ -21,8 +22,19 @@ def unwrapped(path: str) -> str:
     return _ENVELOPE.sub("", path)
 
 
-def is_within(name: str, paths: Iterable[str]) -> bool:
-    return any(f"{name}.".startswith(f"{path}.") for path in paths)
+def root_of(features: str | None) -> str:
+    """What the paths inside the features' object start with."""
+    return f"{features or 'features'}."
+
+
+def outer_paths(path: str) -> list[str]:
+    """Those of the objects that a field lies in, from the top down."""
+    keys = path.split(".", DEEPEST_LEVEL)
+    return [".".join(keys[:count]) for count in range(1, len(keys))]
+
+
+def is_within(name: str, paths: Container[str]) -> bool:
+    return name in paths or any(outer in paths for outer in outer_paths(name))
 
 
 def find_column(name: str, columns: Sequence[str]) -> str | None:

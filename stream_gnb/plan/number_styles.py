@@ -31,6 +31,11 @@ class NumberStyle(msgspec.Struct, frozen=True):
         """Whether any text that `float` accepts means just that."""
         return self.thousands != "."
 
+    def with_decimal(self, mark: str | None) -> "NumberStyle":
+        if mark in (None, self.decimal):
+            return self
+        return msgspec.structs.replace(POINT if mark == "." else COMMA, symbol=self.symbol)
+
     def read(self, text: pl.Expr) -> pl.Expr:
         """Null where the text is not a number."""
         text = text.str.strip_chars()

@@ -7,7 +7,7 @@ from stream_gnb.formats.names import is_position
 from stream_gnb.model import Feature
 from stream_gnb.plan.errors import PlanError
 from stream_gnb.plan.mapping import EventMapping
-from stream_gnb.plan.names import find_column, is_within, nearest, unwrapped
+from stream_gnb.plan.names import find_column, is_within, nearest, root_of, unwrapped
 from stream_gnb.plan.roles import FEATURE_ROLES, PART_ROLES, Role
 
 _DEFAULTS = EventMapping()
@@ -16,8 +16,8 @@ _DEFAULTS = EventMapping()
 class Overrides:
     """Finds the settings' names among a sample's `paths`.
 
-    With `strict`, there can be no other fields, so an absent name is refused. Otherwise its field may yet
-    come, and it is refused only if it looks like a mistyping.
+    With `fixed` columns there can be no other fields, so an absent name is refused. Otherwise its field may
+    yet come, and it is refused only if it looks mistyped, or is to be included and `enough` records lack it.
     """
 
     def __init__(
@@ -28,10 +28,11 @@ class Overrides:
         saved: Mapping[str, Role],
         spellings: Mapping[str, str],
         *,
-        strict: bool,
+        fixed: bool = False,
+        enough: bool = False,
     ) -> None:
-        self._mapping, self._saved, self._spellings, self._strict = mapping, saved, spellings, strict
-        self._root = f"{features or 'features'}."
+        self._mapping, self._saved, self._spellings, self._fixed = mapping, saved, spellings, fixed
+        self._root, self._enough = root_of(features), enough
         self._paths, self._names = paths, [path.removeprefix(self._root) for path in paths]
         self.warnings: list[str] = []
 
@@ -41,7 +42,10 @@ class Overrides:
         """The roles, and the fields or objects to which the features are confined."""
         mapping, roles = self._mapping, dict(guesses)
         if include := tuple(self._found(mapping.include, "include")):
-            roles = {name: role if is_within(name, include) else Role.IGNORED for name, role in roles.items()}
+            included = set(include)
+            roles = {
+                name: role if is_within(name, included) else Role.IGNORED for name, role in roles.items()
+            }
             # A field that is asked for by name is used, whatever it looked like.
             unlikely = (Role.INDEX, Role.DATE, Role.UNIQUE, Role.NESTED, Role.IGNORED)
             roles |= {name: Role.NUMBER for name in include if roles.get(name) in unlikely}
@@ -70,11 +74,11 @@ class Overrides:
             is_absent = not stated and is_position(path) and path not in self._paths
             if not is_absent and (found := self._find_part(path)):
                 return found
-        if needed or (stated and role == Role.ID and self._strict):
+        if needed or (stated and role == Role.ID and self._fixed):
             raise self.no_field(name, role)
         if stated:
-            self._check_absent(name, role, warns=self._strict)
-        return [] if self._strict else [path for name in wanted for path in (name, unwrapped(name)) if path]
+            self._check_absent(name, role, warns=self._fixed)
+        return [] if self._fixed else [path for name in wanted for path in (name, unwrapped(name)) if path]
 
     def check_kept(self) -> None:
         for _ in self._found(self._mapping.keep, "keep"):
@@ -82,15 +86,15 @@ class Overrides:
 
     def no_field(self, name: str, setting: str) -> PlanError:
         paths = self._paths
-        if self._strict and len(paths) == 1:
+        if self._fixed and len(paths) == 1:
             return PlanError(f"There is no column {quoted(name)}, only {listed(paths)}. Pass `separator`.")
-        if self._strict and list(paths[:2]) == ["1", "2"]:
+        if self._fixed and list(paths[:2]) == ["1", "2"]:
             return PlanError(
                 f"There is no column {quoted(name)}, and the first row looks like data. "
                 f"Pass `{setting}` with a position from 1 to {len(paths)}, "
                 "or `header` if that row holds names."
             )
-        problem = "There is no column" if self._strict else "None of the first records has"
+        problem = "There is no column" if self._fixed else "None of the first records has"
         hint = f" Did you mean {quoted(near)}?" if (near := self._nearest(name)) else ""
         return PlanError(
             f"{problem} {quoted(name)}.{hint} Pass `{setting}` with one of these: {listed(paths, 50)}."
@@ -113,7 +117,8 @@ class Overrides:
             if found := next(filter(None, map(self._find_feature, spellings)), None):
                 yield found
                 continue
-            if self._strict or (setting == "include" and self._mapping.include == (path,) and self._paths):
+            is_only_one = self._mapping.include == (path,) and bool(self._paths)
+            if self._fixed or (setting == "include" and (self._enough or is_only_one)):
                 raise self.no_field(path, setting)
             self._check_absent(path, setting, warns=True)
             yield from dict.fromkeys(spellings)
@@ -126,7 +131,7 @@ class Overrides:
 
     def _column(self, name: str, columns: Sequence[str]) -> str | None:
         # Only a table's columns have positions. In records they would depend on which came first.
-        if is_position(name) and not self._strict and name not in columns:
+        if is_position(name) and not self._fixed and name not in columns:
             return None
         return find_column(name, columns)
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from stream_gnb.errors import ModelFileError, listed
 from stream_gnb.model import Feature, StreamingGNB
 from stream_gnb.plan.mapping import MISSING_WORDS, EventMapping
-from stream_gnb.plan.names import is_within, unwrapped
+from stream_gnb.plan.names import is_within, root_of, unwrapped
 from stream_gnb.plan.number_styles import NumberStyle
 from stream_gnb.plan.overrides import Overrides, check_against
 from stream_gnb.plan.roles import FEATURE_ROLES, PART_ROLES, Role
@@ -57,7 +57,7 @@ class Plan(msgspec.Struct, frozen=True):
     @classmethod
     def unguessed(cls, mapping: EventMapping, categorical: Iterable[Feature] = ()) -> "Plan":
         """For a group that began before groups had plans: the settings alone say what each field is."""
-        root = f"{mapping.features or 'features'}."
+        root = root_of(mapping.features)
         roles = {name: Role.CATEGORY for name in categorical if isinstance(name, str)}
         ignored = _with_and_without(root, mapping.ignore)
         include = _with_and_without(root, mapping.include)
@@ -74,18 +74,21 @@ class Plan(msgspec.Struct, frozen=True):
         same_features = not mapping.features or unwrapped(mapping.features) == (self.features or "")
         features = self.features if same_features else mapping.features
         names = [*self.roles, *self.spellings]
-        overrides = Overrides(mapping, names, features, self.roles, self.spellings, strict=False)
+        overrides = Overrides(mapping, names, features, self.roles, self.spellings)
         roles, include = overrides.features(self.roles, categorical)
         roles |= {name: role for name, role in self.roles.items() if role in PART_ROLES}
         for role in overrides.stated_parts():
             if not set(paths := overrides.part(role)) <= set(self.having(role)):
                 roles |= dict.fromkeys(self.having(role), Role.IGNORED) | dict.fromkeys(paths, role)
         check_against(self.roles, roles)
+        styles = {name: style.with_decimal(mapping.decimal) for name, style in self.number_styles.items()}
         return replace(
             self,
             roles=roles,
             features=features,
             include=include or self.include,
+            number_style=self.number_style.with_decimal(mapping.decimal),
+            number_styles=styles,
             id_from_key=mapping.id_from_key or self.id_from_key,
             missing=self.missing if mapping.missing == MISSING_WORDS else mapping.missing_words,
         )
@@ -112,8 +115,7 @@ class Plan(msgspec.Struct, frozen=True):
 
     @property
     def root(self) -> str:
-        """What the paths inside the features' object start with."""
-        return f"{self.features or 'features'}."
+        return root_of(self.features)
 
     @property
     def categorical(self) -> tuple[str, ...]:

@@ -9,15 +9,15 @@ from stream_gnb.errors import InvalidSetting, listed, quoted
 from stream_gnb.formats.table import Table
 from stream_gnb.model import MOST_FEATURES, Feature
 from stream_gnb.plan.errors import PlanError
-from stream_gnb.plan.guess import has_counter_name
+from stream_gnb.plan.guess import ENOUGH_VALUES, has_counter_name
 from stream_gnb.plan.mapping import MISSING_WORDS, EventMapping
-from stream_gnb.plan.names import is_within, respellings, unwrapped
+from stream_gnb.plan.names import is_within, nearest, outer_paths, respellings, root_of, unwrapped
 from stream_gnb.plan.number_styles import find_styles
 from stream_gnb.plan.overrides import Overrides, check_against
 from stream_gnb.plan.plan import Plan
 from stream_gnb.plan.roles import FEATURE_ROLES, PART_ROLES, Role
 from stream_gnb.plan.sample import first_records, text_cells
-from stream_gnb.plan.survey import guess_fields
+from stream_gnb.plan.survey import guess_fields, without_misread
 from stream_gnb.plan.times import TimeStyle
 
 
@@ -38,9 +38,18 @@ def guess_plan(
     """
     sample, known = first_records(table), saved.roles if saved else {}
     plan = _outline(sample, mapping, saved or Plan())
-    overrides = Overrides(mapping, sample.names, plan.features, known, plan.spellings, strict=fixed_columns)
+    sample = without_misread(sample, plan, mapping, known)
+    overrides = Overrides(
+        mapping,
+        sample.names,
+        plan.features,
+        known,
+        plan.spellings,
+        fixed=fixed_columns,
+        enough=len(sample) >= ENOUGH_VALUES,
+    )
     parts = _parts(overrides, sample, plan, needs_label, fixed_columns)
-    guesses, cells = guess_fields(sample, replace(plan, roles=parts), mapping.ignore, fixed_columns)
+    guesses, cells = guess_fields(sample, replace(plan, roles=parts), fixed_columns)
     if saved:
         guesses = _resumed(guesses, known, fixed_columns)
     roles, include = overrides.features(guesses, categorical)
@@ -61,27 +70,29 @@ def guess_plan(
     )
     if fixed_columns:
         _check_columns(plan, guesses)
-    return _with_styles(plan, sample, cells, mapping, needs_time, separator)
+    cells = _with_measures(cells, sample, plan, needs_time)
+    times = cells.filter(pl.col("column").is_in(plan.having(Role.TIME)) & needs_time)
+    time_style = TimeStyle.find(times, mapping.time_format)
+    plan = replace(plan, time_style=time_style if needs_time else None)
+    return _with_number_styles(plan, cells, saved or Plan(), separator, mapping.decimal)
 
 
 def _outline(sample: Table, mapping: EventMapping, saved: Plan) -> Plan:
     """The plan, as far as it does not depend on the fields' roles."""
 
-    def is_present(path: str | None) -> bool:
-        return any(is_within(name, [path]) for name in sample.names) if path else False
-
-    features = mapping.features or (
-        saved.features if is_present(saved.features) or not sample.names else None
-    )
-    if features and not is_present(features):
+    objects = {outer for path in sample.names for outer in (*outer_paths(path), path)}
+    features = mapping.features or (saved.features if saved.features in objects or not objects else None)
+    if features and features not in objects:
         features = unwrapped(features) or None
-    root = f"{features or 'features'}."
+    if features and features not in objects and (near := nearest(features, objects.difference(sample.names))):
+        raise PlanError(f"No record has {quoted(features)}. Did you mean {quoted(near)}? Check `features`.")
+    names = dict.fromkeys(path.removeprefix(root_of(features)) for path in sample.names)
     return Plan(
         features=features,
         include=saved.include,
         id_from_key=mapping.id_from_key,
         missing=saved.missing if mapping.missing == MISSING_WORDS else mapping.missing_words,
-        spellings=respellings(dict.fromkeys(path.removeprefix(root) for path in sample.names), saved.roles),
+        spellings=respellings(names, saved.roles),
     )
 
 
@@ -107,18 +118,20 @@ def _parts(
 
 def _resumed(guesses: Mapping[str, Role], saved: Mapping[str, Role], fixed: bool) -> dict[str, Role]:
     """A saved model cannot gain a category, and what was its label or id is never a feature."""
-    roles: dict[str, Role] = {
-        name: Role.NEW_WORDS if role == Role.CATEGORY else role for name, role in guesses.items()
-    }
-    unused = [
-        name for name, role in saved.items() if role in (Role.IGNORED, Role.NESTED) and name not in roles
-    ]
-    roles |= {name: Role.IGNORED for name in roles if name not in saved and is_within(name, unused)}
+    ignored = {name for name, role in saved.items() if role == Role.IGNORED and name not in guesses}
+    roles = dict(guesses)
+    for name, guess in guesses.items():
+        if guess == Role.CATEGORY:
+            roles[name] = Role.NEW_WORDS
+        if is_within(name, ignored):
+            roles[name] = Role.IGNORED
     for name, role in saved.items():
-        if name in roles or not (fixed or role in PART_ROLES):
-            roles[name] = (
-                Role.IGNORED if role in PART_ROLES else roles.get(name, role) if role == Role.UNSEEN else role
-            )
+        may_come = name in guesses or not fixed
+        if role in PART_ROLES:
+            if name in guesses or (may_come and role == Role.LABEL):
+                roles[name] = Role.IGNORED  # Unless it is chosen again.
+        elif may_come and role != Role.UNSEEN:
+            roles[name] = role
     return roles
 
 
@@ -152,17 +165,22 @@ def _check_columns(plan: Plan, guesses: Mapping[str, Role]) -> None:
             raise PlanError(f"{quoted(name)} holds lists or bytes, not single values. Pass it to `ignore`.")
 
 
-def _with_styles(
-    plan: Plan, sample: Table, cells: pl.DataFrame, mapping: EventMapping, needs_time: bool, separator: str
-) -> Plan:
-    measures = plan.having(Role.WEIGHT, *[Role.TIME] * needs_time)
+def _with_measures(cells: pl.DataFrame, sample: Table, plan: Plan, needs_time: bool) -> pl.DataFrame:
+    """The cells, with those of the weight and the time, which may lie outside the features."""
+    measures = plan.having(Role.WEIGHT, Role.TIME) if needs_time else plan.having(Role.WEIGHT)
     names = {path: name for path in sample.names if (name := plan.spellings.get(path, path)) in measures}
-    cells = pl.concat(
-        [cells.filter(~pl.col("column").is_in(list(names.values()))), text_cells(sample, names, plan.missing)]
-    )
-    usual, others = find_styles(cells, [*plan.having(Role.NUMBER), *measures], separator, mapping.decimal)
-    times = cells.filter(pl.col("column").is_in(plan.having(Role.TIME)))
-    time_style = TimeStyle.find(times if needs_time else times.clear(), mapping.time_format)
-    return replace(
-        plan, number_style=usual, number_styles=others, time_style=time_style if needs_time else None
-    )
+    others = cells.filter(~pl.col("column").is_in(list(names.values())))
+    return pl.concat([others, text_cells(sample, names, plan.missing)])
+
+
+def _with_number_styles(
+    plan: Plan, cells: pl.DataFrame, saved: Plan, separator: str, decimal: str | None
+) -> Plan:
+    numbers = plan.having(Role.NUMBER, Role.WEIGHT) + (plan.having(Role.TIME) if plan.time_style else [])
+    usual, styles = find_styles(cells, numbers, separator, decimal)
+    # A saved style is another source's, so it counts only for a field of which the sample shows nothing.
+    unseen = set(numbers).difference(cells["column"].unique())
+    styles |= {
+        name: style.with_decimal(decimal) for name, style in saved.number_styles.items() if name in unseen
+    }
+    return replace(plan, number_style=usual, number_styles=styles)

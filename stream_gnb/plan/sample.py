@@ -13,7 +13,7 @@ from stream_gnb.plan.guess import ENOUGH_VALUES
 from stream_gnb.plan.values import id_text, is_given, text_of
 
 SAMPLE_ROWS = 1_000
-_MOST_VALUES = 1_000_000  # Very wide records give a shorter sample.
+_MOST_VALUES = 400_000  # Very wide records give a shorter sample.
 
 
 def first_records(table: Table) -> Table:

@@ -1,7 +1,7 @@
 """Which fields of a sample could be features, and the role that each looks to have."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from itertools import islice
 
 import numpy as np
@@ -11,10 +11,11 @@ from msgspec.structs import replace
 from stream_gnb.formats.connect import looks_like_decimal
 from stream_gnb.formats.kinds import Kind
 from stream_gnb.formats.table import Declared, Table
-from stream_gnb.model import MOST_FEATURES
+from stream_gnb.model import MOST_FEATURES, Bools
 from stream_gnb.plan.errors import PlanError
 from stream_gnb.plan.faults import is_past_limit
 from stream_gnb.plan.guess import guess_roles
+from stream_gnb.plan.mapping import EventMapping
 from stream_gnb.plan.names import is_within
 from stream_gnb.plan.plan import Plan
 from stream_gnb.plan.roles import Role
@@ -26,40 +27,33 @@ _MANY_CATEGORIES = 100
 _ITEM = re.compile(r"(?P<list>.+?)(\.[0-9]+)+(?P<field>\..+)?")
 
 
-def guess_fields(
-    sample: Table, outline: Plan, ignore: Sequence[str], fixed: bool
-) -> tuple[dict[str, Role], pl.DataFrame]:
+def without_misread(sample: Table, outline: Plan, mapping: EventMapping, saved: Mapping[str, Role]) -> Table:
+    """Records whose shape is not read say nothing about the fields. If they are most, there is no plan."""
+    roles = dict(saved) | {outline.name_of(name): Role.IGNORED for name in mapping.ignore}
+    plan = replace(outline, roles=roles | {mapping.id: Role.ID, mapping.label: Role.LABEL})
+    faults = misread(sample, plan, plan.having(Role.LABEL))
+    if len(faults) * 2 > len(sample):
+        raise PlanError(faults[first := min(faults)].reason, int(sample.positions[first]))
+    return some_records(sample, ~np.isin(np.arange(len(sample)), list(faults)))
+
+
+def guess_fields(sample: Table, outline: Plan, fixed: bool) -> tuple[dict[str, Role], pl.DataFrame]:
     """The roles by name, and the cells that they were guessed from. `outline` has only the parts' roles."""
-    root, name_of = outline.root, outline.name_of
-    sample = _without_misread(sample, outline, ignore)
     late = late_labels(sample, *map(outline.column, (Role.LABEL, Role.ID, Role.LABEL_ID)))
     flat, _ = flat_and_empty(sample, outline)
-    frames, paths = [text_cells(sample, {}, ())], set[str]()
-    for chosen, prefix in ((~late & ~flat, root), (~late & flat, "")):
-        if chosen.any() or fixed:
-            events = some_records(sample, chosen)
-            shown = chosen.any() or not len(sample)  # A header alone shows the columns too.
-            names = {path: name_of(path) for path in events.names if shown and path.startswith(prefix)}
-            frames.append(text_cells(events, names, outline.missing))
-            paths.update(names)
-    cells = pl.concat(frames)
-    names = {path: name_of(path) for path in sample.names if path in paths}
-    roles = guess_roles(cells, dict.fromkeys(names.values()))
-    roles |= dict(_by_type(sample, names, cells))
-    roles = _without_text_lists(
-        roles, {name_of(path) for path, kind in sample.declared.items() if kind == Declared.LIST}
-    )
+    names, cells = _features(sample, outline, ~late, flat)
+    roles = guess_roles(cells, dict.fromkeys(names.values())) | dict(_by_type(sample, names, cells))
+    lists = {outline.name_of(path) for path, kind in sample.declared.items() if kind == Declared.LIST}
+    roles = _without_text_lists(roles, lists)
     if fixed:
         return roles, cells
+
     # What lies inside a label or an id is no feature, nor is what only a late label brings.
-    parts = [name_of(path) for path in outline.roles]
-    roles = {name: Role.IGNORED if is_within(name, parts) else role for name, role in roles.items()}
-    if (late & flat).any():
-        labels = some_records(sample, late & flat & (sample.kinds == Kind.EVENT))
-        only_there = [
-            path for path in labels.names if path not in sample.columns and name_of(path) not in roles
-        ]
-        roles |= dict.fromkeys(map(name_of, only_there), Role.LABELS_ONLY)
+    parts = set(map(outline.name_of, outline.roles))
+    roles |= {name: Role.IGNORED for name in roles if is_within(name, parts)}
+    labels = some_records(sample, late & flat & (sample.kinds == Kind.EVENT))
+    brought = (outline.name_of(path) for path in labels.names if path not in sample.columns)
+    roles |= {name: Role.LABELS_ONLY for name in brought if name not in roles}
     if sum(role == Role.CATEGORY for role in roles.values()) > _MANY_CATEGORIES:
         # Every row has room for every category, so those that few records have would take most of the memory.
         rare = cells["column"].value_counts().filter(pl.col("count") * 20 < len(sample))["column"]
@@ -68,12 +62,18 @@ def guess_fields(
     return dict(islice(usable, MOST_FEATURES)), cells
 
 
-def _without_misread(sample: Table, outline: Plan, ignore: Sequence[str]) -> Table:
-    ignored = {outline.name_of(name): Role.IGNORED for name in ignore}
-    faults = misread(sample, replace(outline, roles=ignored | outline.roles), outline.having(Role.LABEL))
-    if len(faults) * 2 > len(sample):
-        raise PlanError(faults[first := min(faults)].reason, int(sample.positions[first]))
-    return some_records(sample, ~np.isin(np.arange(len(sample)), list(faults)))
+def _features(
+    sample: Table, outline: Plan, events: Bools, flat: Bools
+) -> tuple[dict[str, str], pl.DataFrame]:
+    """The name for each path at which an event has a feature, and those features' cells."""
+    frames, paths = [text_cells(sample, {}, ())], set[str]()
+    for chosen, prefix in ((events & ~flat, outline.root), (events & flat, "")):
+        if chosen.any() or not len(sample):  # A header alone shows the columns too.
+            some = some_records(sample, chosen)
+            names = {path: outline.name_of(path) for path in some.names if path.startswith(prefix)}
+            frames.append(text_cells(some, names, outline.missing))
+            paths.update(names)
+    return {path: outline.name_of(path) for path in sample.names if path in paths}, pl.concat(frames)
 
 
 def _by_type(sample: Table, names: dict[str, str], cells: pl.DataFrame) -> Iterator[tuple[str, Role]]:

@@ -153,6 +153,7 @@ def test_include_also_confines_the_fields_that_come_later():
         ({"ignore": ("features.amuont",)}, "amount"),
         ({"include": ("amount", "tx_1hr")}, "tx_1h"),
         ({"label": "is_frud"}, "is_fraud"),
+        ({"features": "featrues"}, "features"),
         ({"keep": ("amont",)}, "amount"),
     ],
     ids=str,
@@ -162,9 +163,11 @@ def test_a_mistyped_name_is_refused_with_the_nearest(setting, near):
         planned([{"features": {"amount": 1, "tx_1h": 2}, "is_fraud": True}], **setting)
 
 
-def test_including_only_what_no_record_has_is_refused():
+def test_including_what_no_record_has_is_refused():
     with pytest.raises(PlanError, match=r'"velocity".*"amount"'):
-        planned(PAYMENTS, include=("velocity",))
+        planned(PAYMENTS[:1], include=("velocity",))
+    with pytest.raises(PlanError, match='"velocity"'):
+        planned(PAYMENTS, include=("amount", "velocity"))
 
 
 def test_a_rare_field_can_be_ignored_before_it_comes():
@@ -228,3 +231,19 @@ def test_paths_through_an_envelope_find_the_opened_row(wrap):
     plan = planned([change], **mapping)
     assert described(batch(plan, [change])) == [(5, {"amount": 9}, False)]
     assert plan.under(EventMapping(**mapping)) == plan
+
+
+def test_a_saved_style_counts_where_the_first_records_show_none():
+    saved = planned([{"u": 1, "price": "$1.50"}])
+    plan = planned([{"u": 1, "price": None}], saved=saved)
+    assert described(batch(plan, [{"price": "$2.50"}])) == [(None, {"price": 2.5}, None)]
+
+
+def test_a_saved_label_is_no_feature_when_another_is_chosen():
+    plan = planned([{"amount": 3}], saved=warm_start(), label="verdict")
+    assert described(batch(plan, [{"amount": 3, "status": 1}])) == [(None, {"Amount": 3}, None)]
+
+
+def test_many_rare_words_do_not_each_become_a_category():
+    documents = [{"country": "FR", f"note {number}": "yes"} for number in range(200)]
+    assert planned(documents).categorical == ("country",)

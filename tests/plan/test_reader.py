@@ -121,7 +121,7 @@ def test_an_object_in_place_of_one_value_is_rejected(part, count):
 @pytest.mark.parametrize(("record", "shape"), [(SPARK, "sparse vector of Spark"), (WRAPPED, "several rows")])
 def test_a_shape_that_would_be_misread_is_refused_by_name(record, shape, count):
     with pytest.raises(PlanError, match=shape):
-        planned([record] * count)
+        guess_plan(table([record] * count), EventMapping(), needs_label=True)
     found = described(batch(planned([EVENT, EVENT, record]), [EVENT] + [record] * count))
     assert found[0] == ("a", FEATURES, "ok") and shape in found[-1].reason
 
