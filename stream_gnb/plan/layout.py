@@ -17,14 +17,17 @@ class Layout:
     """A field goes by its index into `paths`, which count through the table's columns and then its cells.
 
     Unless `any_flat` record has its features at the top, fields outside the features' object are left out.
+    So are an envelope's `metadata`, unless the plan has a use for them.
     """
 
-    def __init__(self, fields: Fields, paths: Sequence[str], any_flat: bool) -> None:
+    def __init__(self, fields: Fields, paths: Sequence[str], any_flat: bool, metadata: Sequence[str]) -> None:
         found = list(map(fields.field, paths))
         names = [field.name for field in found]
         self.is_inside = np.array([field.is_inside for field in found], bool)
         self.most = np.array([field.most for field in found], np.float64)
         uses = np.where(self.is_inside | any_flat, np.fromiter((field.use for field in found), np.int8), -1)
+        if metadata:
+            uses[(uses == Use.LATER) & [path in metadata for path in paths]] = Use.NONE
         self.is_planned = (uses == Use.NUMBER) | (uses == Use.CATEGORY)
         self.has_later = bool((uses == Use.LATER).any())
 

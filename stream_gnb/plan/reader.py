@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from stream_gnb.errors import Fault
 from stream_gnb.formats.kinds import Kind
-from stream_gnb.formats.table import Column, Table, as_objects
+from stream_gnb.formats.table import Column, Declared, Table, as_objects
 from stream_gnb.model import Bools, Coded, Feature
 from stream_gnb.plan.batch import Batch
 from stream_gnb.plan.faults import nothing_found, two_fields
@@ -35,7 +35,8 @@ class BatchReader:
 
     def read(self, table: Table) -> Batch:
         flat, states_no_features = flat_and_empty(table, self.plan)
-        layout = self._layout(table.paths, bool(flat.any()))
+        metadata = tuple(path for path, declared in table.declared.items() if declared is Declared.METADATA)
+        layout = self._layout(table.paths, bool(flat.any()), metadata)
         columns = table.columns_of(list(chain(*layout.parts.values(), *layout.categories.values())))
         parts = {role: first_given([columns[i] for i in found]) for role, found in layout.parts.items()}
         absent = Coded([], np.full(len(table), -1))

@@ -22,7 +22,11 @@ from stream_gnb.plan.roles import Role
 from stream_gnb.plan.sample import late_labels, some_records, text_cells
 from stream_gnb.plan.shapes import flat_and_empty, misread
 
-_DECLARED_ROLES = {Declared.CATEGORY: Role.CATEGORY, Declared.TIME: Role.DATE}
+_DECLARED_ROLES = {
+    Declared.CATEGORY: Role.CATEGORY,
+    Declared.TIME: Role.DATE,
+    Declared.METADATA: Role.IGNORED,
+}
 _MANY_CATEGORIES = 100
 _ITEM = re.compile(r"(?P<list>.+?)(\.[0-9]+)+(?P<field>\..+)?")
 

@@ -6,6 +6,7 @@ import pytest
 
 from stream_gnb.formats.flatten import table_of_documents, table_of_frame
 from stream_gnb.formats.kinds import Kind
+from stream_gnb.formats.table import Declared
 from stream_gnb.plan import BatchReader, EventMapping, PlanError, guess_plan
 from tests.plan.reading import batch, described, planned, table
 from tests.plan.test_guess import csv_plan
@@ -162,3 +163,11 @@ def test_a_frame_and_documents_give_the_same_ids_and_categories():
         assert described(read) == [
             (id, {"u": 1, "size": 1.5, "code": "0001"}, None) for id in ("a", None, None)
         ]
+
+
+def test_an_envelopes_own_field_may_be_kept_and_is_never_learned():
+    rows = table([EVENT | {"lsn": 7}])
+    rows.declared["lsn"] = Declared.METADATA
+    for plan in (planned([EVENT]), guess_plan(rows, EventMapping())):
+        read = BatchReader(plan, keep=("lsn",)).read(rows)
+        assert (described(read), read.kept, read.unused) == ([("a", FEATURES, "ok")], {"lsn": [7]}, {})
