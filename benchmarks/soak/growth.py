@@ -7,9 +7,11 @@ import time
 from pathlib import Path
 
 import numpy as np
+from msgspec.structs import replace
 
 from benchmarks.soak.rig import DEFAULT_TIMEOUTS, Options, new_group, restore_seconds
 from stream_gnb.kafka import LocalBroker, export_model
+from stream_gnb.kafka.session import SAVE_ALL_SECONDS
 from tests.kafka.group import Group, WorkerProcess, eventually
 
 _BLOCK = 10_000  # events
@@ -61,8 +63,8 @@ def backlog(options: Options) -> None:
 def markers(options: Options) -> None:
     """A restore when the state topic holds a day's commit markers, which is how long Kafka keeps them.
 
-    A worker runs at 1,000 events a second. One of its markers is then copied into the broker's files, as
-    often as it would have been written in a day.
+    A worker runs at 1,000 events a second. Its markers are then copied in the broker's files, as often as
+    they would have been written in a day.
     """
     never_clean = {"log.cleaner.backoff.ms": 2**30}  # The files must stay where they are.
     with (
@@ -70,46 +72,56 @@ def markers(options: Options) -> None:
         LocalBroker(folder, properties=never_clean) as broker,
         new_group(broker, partitions=1, client="confluent", **DEFAULT_TIMEOUTS) as group,
     ):
-        worker = group.start()
-        group.feed(100)
-        group.wait_for_predictions()
-        start = time.monotonic()
-        while (seconds := time.monotonic() - start) < 10:
-            group.send(group.draw(max(0, int(1000 * seconds) - group.sent)), flush=False)
-            time.sleep(0.001)
-        group.feed(1)
-        group.wait_for_predictions()
-        worker.stop()
+        seconds = _run_steadily(group)
+        group.drain()  # This saves all the state again, as a running worker does every few minutes.
         broker.kill()
         logs = sorted(Path(folder).glob(f"*/data/{group.settings.state_topic_name}-*/*.log"))
-        counts = [_multiply_markers(log, options.marker_hours * 3600 / seconds) for log in logs]
+        times = (options.marker_hours * 3600 / seconds, SAVE_ALL_SECONDS / seconds)
+        counts = " and ".join(f"{_multiply_markers(log, *times):,}" for log in logs)
         broker.start()
         for client in options.clients:
-            worker = group.start(settings={"client": client})
-            seconds = restore_seconds(worker)
-            print(f"markers: {client} restored in {seconds} s from {' and '.join(f'{n:,}' for n in counts)}")
-            worker.stop()
+            start = time.monotonic()
+            export_model(replace(group.settings, client=client))
+            print(f"markers: {client} read the state in {time.monotonic() - start:.1f} s from among {counts}")
+        seconds = restore_seconds(group.start(settings={"client": options.clients[0]}))
+        print(f"markers: a worker on {options.clients[0]} restored in {seconds} s (target: 5 s)")
         group.assert_exactly_once()
+    assert seconds < 5
 
 
-def _multiply_markers(log: Path, times: float) -> int:
-    """Put copies of a marker half way along a partition's only segment. Returns how many."""
-    data, batches = log.read_bytes(), []
+def _run_steadily(group: Group) -> float:
+    """For how many seconds a worker was fed."""
+    worker = group.start()
+    group.feed(100)
+    group.wait_for_predictions()
+    start = time.monotonic()
+    while (seconds := time.monotonic() - start) < 10:
+        group.send(group.draw(max(0, int(1000 * seconds) - group.sent)), flush=False)
+        time.sleep(0.001)
+    group.send([])
+    group.wait_for_predictions()
+    worker.stop()
+    return seconds
+
+
+def _multiply_markers(log: Path, times_half_way: float, times_at_the_end: float) -> int:
+    """Add to a partition's only segment so many times the markers that it has. Returns how many."""
+    data, batches = memoryview(log.read_bytes()), []
     while data:
         offset, length, attributes = _BATCH_HEAD.unpack_from(data)
-        batches.append((offset, bool(attributes & _IS_MARKER), data[8 : 12 + length]))
+        batches.append((offset, bool(attributes & _IS_MARKER), bytes(data[8 : 12 + length])))
         data = data[12 + length :]
-    places = [place for place, (_, is_marker, _) in enumerate(batches) if is_marker]
-    count, middle = int(len(places) * times), places[len(places) // 2]
-    offset, _, marker = batches[middle]
-    # The checksum does not cover a batch's offset, so copies need no other change.
-    copies = np.empty(count, [("offset", ">i8"), ("rest", f"V{len(marker)}")])
-    copies["offset"], copies["rest"] = offset + np.arange(count), marker
+    marked = [offset for offset, is_marker, _ in batches if is_marker]
+    times_at, added = {marked[len(marked) // 2]: times_half_way, marked[-1]: times_at_the_end}, 0
     with log.open("wb") as file:
-        file.writelines(struct.pack(">q", offset) + rest for offset, _, rest in batches[:middle])
-        copies.tofile(file)
-        file.writelines(struct.pack(">q", offset + count) + rest for offset, _, rest in batches[middle:])
-    return count
+        for offset, _, rest in batches:
+            # The checksum does not cover a batch's offset, so a copy needs no other change.
+            count = 1 + int(len(marked) * times_at.get(offset, 0))
+            copies = np.empty(count, [("offset", ">i8"), ("rest", f"V{len(rest)}")])
+            copies["offset"], copies["rest"] = offset + added + np.arange(count), rest
+            file.write(copies.data)
+            added += count - 1
+    return added
 
 
 def _feed_until(group: Group, block: list[bytes], total: int) -> None:

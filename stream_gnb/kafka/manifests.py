@@ -72,6 +72,8 @@ class Manifests:
             raise Refusal(objection)
         if may_write:
             found = settings.noted_in(self._with_plan(found, meanwhile) if found.awaits_plan else found)
+            inputs = self._topics[settings.kafka.input_topic].partitions
+            found = replace(found, shards=max(found.shards, inputs, *(n + 1 for n in store.snapshots())))
         return found
 
     def announce(self, manifest: Manifest) -> None:
@@ -129,8 +131,18 @@ class Manifests:
         log.info("The settings changed before any record was accepted, so the group starts over.")
         base, fingerprint = self._settings.base(old).to_bytes(), self._settings.fingerprint
         self._sampler = None
+        # The records of the dead letters so far are about to be read again, so `replay` must not send them.
+        letters = self._partitions(topic := self._settings.kafka.dead_letter_topic_name)
+        ends = self._waiter.offsets(self._clients.admin, letters, "written")
+        starts = old.starts | {self._topics[topic].id: [ends[partition] for partition in letters]}
         return replace(
-            old, base=base, fingerprint=fingerprint, epoch=old.epoch + 1, plan=None, awaits_plan=True
+            old,
+            base=base,
+            fingerprint=fingerprint,
+            epoch=old.epoch + 1,
+            starts=starts,
+            plan=None,
+            awaits_plan=True,
         )
 
     def _with_plan(self, manifest: Manifest, meanwhile: Callable[[], None]) -> Manifest:

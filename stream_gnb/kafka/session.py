@@ -36,6 +36,7 @@ log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.1
 _SURVEY_SECONDS = 1.0
+SAVE_ALL_SECONDS = 120.0  # A restore reads back about this far.
 
 
 class TimeSource(Protocol):
@@ -79,7 +80,7 @@ class Session:
         self._poll_size = pacing.PollSize(kafka.max_poll_records)
         self._tasks: list[Task] = []
         self._paused: set[Partition] = set()
-        self._active_at = self._surveyed_at = self._followed_at = -math.inf
+        self._active_at = self._surveyed_at = self._followed_at = self._saved_all_at = -math.inf
         self.has_restored = False
         self.has_worked = False  # It published something, or had nothing to do.
 
@@ -103,6 +104,8 @@ class Session:
             return self._join()
         self._process(fetched)
         now = self._time.monotonic()
+        if now - self._saved_all_at >= SAVE_ALL_SECONDS:
+            self._save_all()
         self._commit_all([task for task in self._tasks if task.due_at <= now])
         if now - self._surveyed_at >= _SURVEY_SECONDS:
             self._survey()
@@ -140,6 +143,16 @@ class Session:
             if task is tasks[-1] or sum(task.state_size for task in batch) > pacing.BATCH_BYTES:
                 self._commit(batch, manifest)
                 batch, manifest = [], ()
+
+    def _save_all(self) -> None:
+        """Write every entry but the waiting rows, changed or not, so that all are near the topic's end."""
+        self._saved_all_at = self._time.monotonic()
+        for task in self._tasks:
+            task.save_all()
+        owns_manifest = 0 in self.context.model.owned
+        self._commit_all(
+            self._tasks, self._store.manifest_records(self.context.manifest) if owns_manifest else ()
+        )
 
     @contextmanager
     def _producer_for(self, outgoing: Sequence[Outgoing]) -> Iterator[Producer]:
@@ -197,7 +210,7 @@ class Session:
         for task in self._tasks:
             task.processor.check_names = bool(model.base.classes) and not self._first_records.has_passed
         # This stores a new manifest or a settled conflict, and shares what the last owner had not.
-        self._commit_all(self._tasks, self._store.manifest_records(manifest))
+        self._save_all()
         self._survey()
         self._active_at = self._time.monotonic()
 

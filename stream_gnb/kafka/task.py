@@ -62,8 +62,7 @@ class Task:
         self._scorecard = decode_scorecard(number, saved.scorecard) if saved.scorecard else LiveScorecard()
         self._batches = BatchReader(plan, settings.mapping.keep, settings.mapping.keep_header)
         self.processor = settings.processor(model.current, plan)
-        # The first commit writes the shard, so as to share what the last owner had not.
-        self._must_write_shard = True
+        self._must_write_shard = False
         # An adaptive shard remembers its predictions. Losing that in a crash breaks no promise.
         self._has_unsaved_memories = False
 
@@ -118,6 +117,10 @@ class Task:
         self.changed = self._must_write_shard = False
         self._has_unsaved_memories &= not with_shard
         return self._writer.records(self._snapshot() if with_shard else self._saved, chunks, now)
+
+    def save_all(self) -> None:
+        """Put the shard in the next commit, changed or not."""
+        self._must_write_shard = True
 
     def close(self) -> bool:
         """Put all that is unsaved in the next commit. Returns whether there is any."""

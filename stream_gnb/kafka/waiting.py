@@ -2,10 +2,10 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import TypeVar
 
-from stream_gnb.kafka.clients.port import Consumer, Fetched, Partition
+from stream_gnb.kafka.clients.port import Admin, Bound, Consumer, Fetched, Partition
 from stream_gnb.kafka.errors import ClientError
 from stream_gnb.kafka.settings import KafkaSettings
 
@@ -57,6 +57,12 @@ class Waiter:
                     next(attempts)
                 except ClientError as deadline:
                     raise ClientError(f"{deadline}: {failure}") from failure
+
+    def offsets(
+        self, admin: Admin, partitions: Collection[Partition], bound: Bound | int
+    ) -> dict[Partition, int]:
+        topics = " and ".join(sorted({f'"{partition.topic}"' for partition in partitions}))
+        return self.retry(f"the offsets of {topics}", lambda: admin.offsets(partitions, bound))
 
     def read_until(
         self, consumer: Consumer, positions: dict[Partition, int], ends: Mapping[Partition, int]

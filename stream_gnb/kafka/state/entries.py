@@ -40,7 +40,9 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     paths: tuple[str, ...] = ()  # That the plan's settings named. Some may lie outside a change event's row.
     epoch: Natural = 0  # Counts the fresh starts of a group that had accepted nothing.
     resets: Natural = 0  # Counts the times that `reset` has replaced the model.
-    starts: dict[str, list[Natural]] = {}  # By topic id: the offset at which each partition began.
+    shards: Natural = 0  # The most partitions that the input has had, or 0 if that is not known.
+    # By topic id: the offset at which each partition began. Dead letters begin anew with each epoch.
+    starts: dict[str, list[Natural]] = {}
     # As at the last start, for commands that are given only the group. Format 1 does not have them.
     input_topic: str | None = None
     label_topic: str | None = None

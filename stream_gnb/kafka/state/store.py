@@ -1,7 +1,8 @@
 """Read the state topic: to its end for a restore, and then bit by bit to follow the other workers."""
 
 import re
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection
+from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
@@ -11,6 +12,7 @@ from stream_gnb.kafka.clients.port import Fetched, Outgoing, Partition
 from stream_gnb.kafka.errors import Refusal
 from stream_gnb.kafka.state.encoding import WholeEntries, decode, encode, outgoing, pieces
 from stream_gnb.kafka.state.entries import COMMON_PARTITION, MANIFEST, Manifest, Progress, Snapshot, home
+from stream_gnb.kafka.state.tails import Tails
 from stream_gnb.kafka.waiting import Waiter
 
 _KEY = re.compile(
@@ -22,43 +24,41 @@ class Store:
     def __init__(self, clients: Clients, topic: str, partitions: int, waiter: Waiter) -> None:
         self.topic = topic
         self.partitions = partitions
-        self._admin = clients.admin
-        self._consumer = clients.consumer(in_group=False)
-        self._waiter = waiter
-        self._common = Partition(topic, COMMON_PARTITION)
+        self._tails = Tails(clients, topic, waiter, self._add)
         self._forget(owned=())
 
     def load(self, owned: Collection[int], meanwhile: Callable[[], None]) -> None:
         """Read afresh the manifest, the shared snapshots, and all that belongs to the `owned` partitions."""
         self._forget(owned)
-        self._read_to_end([COMMON_PARTITION], meanwhile)
-        if manifest := self.manifest():
-            self._read_to_end({home(number, manifest.state_partitions) for number in owned}, meanwhile)
+        if manifest := self.load_manifest(meanwhile):
+            homes = {home(number, manifest.state_partitions) for number in owned}
+            self._tails.read(homes, partial(self._lacking, manifest, owned), meanwhile)
         elif self._has_foreign_records:
             raise Refusal(f'"{self.topic}" holds records that are not our state. Name another `state_topic`.')
 
-    def load_manifest(self) -> Manifest | None:
-        self._read_to_end([COMMON_PARTITION])
+    def load_manifest(self, meanwhile: Callable[[], None] = lambda: None) -> Manifest | None:
+        self._tails.read((), lambda: () if MANIFEST in self._entries else [COMMON_PARTITION], meanwhile)
         return self.manifest()
 
     def load_all_snapshots(self) -> None:
         """Add every partition's last snapshot, of which the shared copy may be behind."""
-        self._read_to_end(range(self.partitions))
+        manifest, everywhere = self.load_manifest(), range(self.partitions)
+        if manifest and manifest.shards:
+            self._tails.read(
+                everywhere, partial(self._lacking, manifest, range(manifest.shards)), lambda: None
+            )
+        else:
+            self._tails.read(everywhere, lambda: everywhere, lambda: None)
 
     def follow(self) -> None:
         """Take in what other workers have shared, without waiting."""
-        for fetched in self._consumer.poll(10_000, 0):
-            self._positions[fetched.partition] = fetched.position
-            self._add(fetched)
+        self._tails.follow()
 
     def manifest(self) -> Manifest | None:
         return self._decoded(MANIFEST, Manifest)
 
     def manifest_records(self, wanted: Manifest) -> list[Outgoing]:
-        """What must be written for this to be the manifest."""
-        if wanted == self.manifest():
-            return []
-        return [outgoing(self._common, pieces(MANIFEST, encode(wanted)))]
+        return [outgoing(Partition(self.topic, COMMON_PARTITION), pieces(MANIFEST, encode(wanted)))]
 
     def snapshots(self) -> dict[int, Snapshot]:
         """The newest that has been read for each input partition, with the progress made since."""
@@ -89,23 +89,25 @@ class Store:
         self._entries = WholeEntries()
         self._journals = {number: WholeEntries() for number in owned}
         self._cache: dict[str, tuple[bytes, Any]] = {}
-        self._positions: dict[Partition, int] = {}
+        self._tails.forget()
         self._has_foreign_records = False
 
-    def _read_to_end(self, numbers: Iterable[int], meanwhile: Callable[[], None] = lambda: None) -> None:
-        partitions = {Partition(self.topic, number) for number in numbers} | {self._common}
-        what = f'the offsets of "{self.topic}"'
-        # Not the stable end: a zombie's open transaction can hold that below a newer, committed snapshot.
-        ends = self._waiter.retry(what, lambda: self._admin.offsets(partitions, "written"))
-        self._positions = (
-            self._waiter.retry(what, lambda: self._admin.offsets(partitions, "first")) | self._positions
-        )
-        self._consumer.read_from({partition: self._positions[partition] for partition in partitions})
-        for fetched in self._waiter.read_until(self._consumer, self._positions, ends):
-            self._add(fetched)
-            meanwhile()
-        if len(partitions) > 1:
-            self._consumer.read_from({self._common: self._positions[self._common]})
+    def _lacking(self, manifest: Manifest, numbers: Collection[int]) -> set[int]:
+        """The state partitions that have yet to give all of `numbers`, or a shared copy of the others."""
+        lacking = {home(n, manifest.state_partitions) for n in numbers if not self._has_all_of(n)}
+        others = set(range(manifest.shards)) - set(numbers)
+        if not manifest.shards or any(f"shared/{number}" not in self._entries for number in others):
+            lacking.add(COMMON_PARTITION)
+        return lacking
+
+    def _has_all_of(self, number: int) -> bool:
+        """Its snapshot and, if it is owned, its waiting rows."""
+        snapshot, journal = self._decoded(f"snapshot/{number}", Snapshot), self._journals.get(number)
+        if snapshot is None or journal is None:
+            return snapshot is not None
+        join = self._brought_up_to_date(number, snapshot).progress.join
+        chunks = range(join.first_live_chunk, join.next_chunk) if join else ()
+        return all(f"journal/{number}/{chunk}" in journal for chunk in chunks)
 
     def _add(self, fetched: Fetched) -> None:
         for key, value in zip(fetched.keys, fetched.values, strict=True):
@@ -122,6 +124,6 @@ class Store:
         data = self._entries.get(name)
         if data is None:
             return None
-        if name not in self._cache or self._cache[name][0] is not data:
+        if name not in self._cache or self._cache[name][0] != data:
             self._cache[name] = data, decode(name, data, kind)
         return self._cache[name][1]
