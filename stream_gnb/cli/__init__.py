@@ -9,7 +9,21 @@ from stream_gnb.cli.flags import as_flags
 from stream_gnb.cli.interruption import exiting_on_ctrl_c
 from stream_gnb.errors import StreamGNBError
 
-COMMANDS = ("demo", "run", "compare", "inspect", "merge", "serve", "status", "export", "send", "broker")
+COMMANDS = (
+    "demo",
+    "run",
+    "compare",
+    "inspect",
+    "merge",
+    "serve",
+    "status",
+    "export",
+    "reset",
+    "replay",
+    "send",
+    "tail",
+    "broker",
+)
 
 
 def command_named(name: str) -> click.Command:

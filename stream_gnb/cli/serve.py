@@ -95,7 +95,7 @@ def command(dry_run: bool, **options: Any) -> None:
         settings = load_settings(options)
         with logging_to_stderr(settings.monitoring, reword=as_flags):
             try:
-                make_worker = _worker_maker(settings)
+                make_worker = worker_maker(settings)
                 if dry_run:
                     _show_dry_run(make_worker())
                 else:
@@ -126,7 +126,7 @@ def _show_dry_run(worker: "Worker") -> None:
         click.echo(f"The first reject, at offset {first.position}: {as_flags(first.reason)}", err=True)
 
 
-def _worker_maker(settings: "Settings") -> "partial[Worker]":
+def worker_maker(settings: "Settings") -> "partial[Worker]":
     from stream_gnb.kafka import Worker
     from stream_gnb.model import StreamingGNB
 

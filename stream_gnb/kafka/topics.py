@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from functools import partial
 
-from stream_gnb.kafka.clients.port import Admin, Bound, Partition, Topic
+from stream_gnb.kafka.clients.port import Admin, Partition, Topic
 from stream_gnb.kafka.cluster_size import check_cluster_size
 from stream_gnb.kafka.errors import ClientError, Refusal
 from stream_gnb.kafka.settings import KafkaSettings
@@ -57,14 +57,10 @@ def start_offsets(
     admin: Admin, settings: KafkaSettings, partitions: Collection[Partition], waiter: Waiter
 ) -> dict[Partition, int]:
     """Where `start_from` points now. A partition with nothing as late as its time starts at its end."""
-
-    def offsets(bound: Bound | int) -> dict[Partition, int]:
-        return waiter.retry("the input's offsets", lambda: admin.offsets(partitions, bound))
-
     # The ends are asked for first, so that a record which comes between the two questions is not skipped.
-    ends = offsets("first" if settings.start_from == "earliest" else "stable")
+    ends = waiter.offsets(admin, partitions, "first" if settings.start_from == "earliest" else "stable")
     time_ms = settings.start_time_ms()
-    by_time = {} if time_ms is None else offsets(time_ms)
+    by_time = {} if time_ms is None else waiter.offsets(admin, partitions, time_ms)
     return ends | {partition: offset for partition, offset in by_time.items() if offset >= 0}
 
 
@@ -82,6 +78,10 @@ def existing_topic(admin: Admin, name: str, waiter: Waiter) -> Topic:
     if name in waiter.seen_topics:
         raise _gone(name)
     raise Refusal(f'The topic "{name}" does not exist. Check its name, or create it.')
+
+
+def partitions_of(admin: Admin, name: str, waiter: Waiter) -> list[Partition]:
+    return [Partition(name, number) for number in range(existing_topic(admin, name, waiter).partitions)]
 
 
 def ensure_topic(

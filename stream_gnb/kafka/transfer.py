@@ -1,11 +1,11 @@
 """Plain records into and out of a topic, for feeding a worker and reading its results."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from stream_gnb.kafka.clients import Clients
 from stream_gnb.kafka.clients.port import Outgoing, Partition
 from stream_gnb.kafka.settings import KafkaSettings
-from stream_gnb.kafka.topics import ensure_topic, existing_topic
+from stream_gnb.kafka.topics import ensure_topic, partitions_of
 from stream_gnb.kafka.waiting import Waiter
 
 Record = tuple[bytes | None, bytes | None]
@@ -34,13 +34,13 @@ def read_topic(settings: KafkaSettings, topic: str) -> Iterator[Record]:
     """The committed (key, value) records, from the first to at least the last that is there now."""
     waiter = Waiter(settings)
     with Clients(settings) as clients:
-        admin = clients.admin
-        partitions = [
-            Partition(topic, number) for number in range(existing_topic(admin, topic, waiter).partitions)
-        ]
-        positions = waiter.retry(f'the offsets of "{topic}"', lambda: admin.offsets(partitions, "first"))
-        ends = waiter.retry(f'the offsets of "{topic}"', lambda: admin.offsets(partitions, "written"))
-        consumer = clients.consumer(in_group=False)
-        consumer.read_from(positions)
-        for fetched in waiter.read_until(consumer, positions, ends):
-            yield from zip(fetched.keys, fetched.values, strict=True)
+        yield from records_in(clients, partitions_of(clients.admin, topic, waiter), waiter)
+
+
+def records_in(clients: Clients, partitions: Collection[Partition], waiter: Waiter) -> Iterator[Record]:
+    positions = waiter.offsets(clients.admin, partitions, "first")
+    ends = waiter.offsets(clients.admin, partitions, "written")
+    consumer = clients.consumer(in_group=False)
+    consumer.read_from(positions)
+    for fetched in waiter.read_until(consumer, positions, ends):
+        yield from zip(fetched.keys, fetched.values, strict=True)

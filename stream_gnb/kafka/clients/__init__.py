@@ -39,9 +39,9 @@ class Clients(ExitStack):
         self.callback(consumer.close)
         return consumer
 
-    def producer(self, *, transactional: bool) -> Producer:
-        # Any unique id will do, because the group's generation is what fences a zombie.
-        transactional_id = f"{self._settings.group_id}-{uuid.uuid4().hex}" if transactional else None
+    def producer(self, *, transactional: bool, name: str | None = None) -> Producer:
+        """It fences an earlier one of that `name`. A worker needs none: the group generation fences."""
+        transactional_id = f"{self._settings.group_id}-{name or uuid.uuid4().hex}" if transactional else None
         producer: Producer = self._client.Producer(self._settings, transactional_id)
         self.callback(producer.close)
         return producer

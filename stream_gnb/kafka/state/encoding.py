@@ -37,8 +37,12 @@ def encode(entry: Manifest | Snapshot | Progress | bytes) -> bytes:
     return _HEADER.pack(_MAGIC, FORMAT, len(body), zlib.crc32(body)) + body
 
 
+def is_entry(data: bytes) -> bool:
+    return len(data) >= _HEADER.size and data.startswith(_MAGIC)
+
+
 def decode(name: str, data: bytes, kind: type[T]) -> T:
-    if len(data) < _HEADER.size or not data.startswith(_MAGIC):
+    if not is_entry(data):
         raise corrupt(name, "was not written by stream-gnb")
     _, version, length, checksum = _HEADER.unpack_from(data)
     if version > FORMAT:

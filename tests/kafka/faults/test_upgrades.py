@@ -4,6 +4,7 @@ import base64
 import json
 import struct
 import zlib
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,7 @@ import pytest
 from stream_gnb import StreamingGNB
 from stream_gnb.kafka import export_model
 from stream_gnb.stream import LateLabels
+from tests.kafka.commands import operate
 from tests.kafka.group import CLIENTS
 
 AN_HOUR = LateLabels(wait_seconds=3600)
@@ -55,6 +57,25 @@ def test_a_recorded_group_goes_on_with_the_same_predictions_and_its_waiting_rows
     assert exported.class_counts == recorded["class_counts"]
     # Format 1 had no plan, so it learned the time. It still does.
     assert ("created_at" in exported.features) == (not exported.calibrated) == (folder == "format-1")
+
+
+@pytest.mark.parametrize("new_plan", [False, True])
+def test_a_reset_moves_a_group_of_format_1_to_the_calibrated_model(new_group, new_plan, tmp_path):
+    group = new_group(partitions=1)
+    recorded = recreate(group, "format-1")
+    flags = ["--save-to", tmp_path / "old.gnb"]
+    if new_plan:
+        flags += ["--numeric", "amount"]
+        assert "Name its topic in --input-topic" in operate(group, "reset", *flags, exit_code=1)
+        flags += ["--input-topic", group.settings.input_topic]
+    assert "now has a calibrated model that is empty" in operate(group, "reset", *flags)
+    group.drain(late_labels=AN_HOUR)
+
+    old, new = StreamingGNB.load(tmp_path / "old.gnb"), export_model(group.settings)
+    assert (old.calibrated, new.calibrated) == (False, True)
+    assert ("created_at" in new.features) != new_plan
+    assert Counter(old.class_counts) + Counter(new.class_counts) == recorded["class_counts"]
+    assert [p["id"] for p in group.predictions()] == [p["id"] for p in recorded["predictions"]]
 
 
 @pytest.mark.parametrize("client", CLIENTS)
