@@ -5,11 +5,13 @@ import pytest
 
 from stream_gnb import StreamGNBError
 from stream_gnb.kafka import Refusal, export_model
-from stream_gnb.stream import LateLabels
+from stream_gnb.stream import LateLabels, WrongMapping
 from tests.kafka.faulty_worker import Fault
 from tests.kafka.group import CLIENTS, eventually
 
 AN_HOUR = LateLabels(wait_seconds=3600)
+A_DAY = LateLabels(wait_seconds=86_400, default="low")
+DAY_MS = 86_400_000
 YESTERDAY_MS = int(time.time() - 86_400) * 1000
 
 
@@ -107,9 +109,10 @@ def test_a_quiet_label_topic_holds_up_neither_predictions_nor_the_default_class(
     group.send([{"id": 0, "label": "fraud"}], group.settings.label_topic, unfinished, timestamp=YESTERDAY_MS)
     events, _ = split(group.draw(100, label="low"))
     group.send(events, timestamp=YESTERDAY_MS)
-    group.send([{"id": "later", "features": {"a": 1}}], timestamp=YESTERDAY_MS + 61_000)
+    # In a backlog, one record alone cannot be told from a wrong stamp.
+    group.send([{"id": f"later-{n}", "features": {"a": 1}} for n in range(16)], timestamp=YESTERDAY_MS + 61_000)
     counts = group.drain(late_labels=LateLabels(wait_seconds=60, default="low"))
-    assert (counts.predicted, counts.defaulted) == (101, 100)
+    assert (counts.predicted, counts.defaulted) == (116, 100)
     group.assert_equals_offline_fit(export_model(group.settings))
 
 
@@ -146,6 +149,81 @@ def test_one_record_from_the_far_future_expires_nothing(new_group):
     group.send(labels)
     group.drain(late_labels=AN_HOUR)
     group.assert_exactly_once()
+
+
+def test_on_a_quiet_live_topic_one_record_ends_the_waits_that_are_over(new_group):
+    group = new_group(partitions=1)
+    group.send(split(group.draw(100, label="low"))[0])
+    late = LateLabels(wait_seconds=1, default="low")
+    assert group.drain(late_labels=late).defaulted == 0
+    time.sleep(1.1)
+    group.send([{"id": "later", "features": {"a": 1}}])
+    assert group.drain(late_labels=late).defaulted == 100
+
+
+def a_week(group, count):
+    """Events from over a week ago, their labels an hour later, and records that end all their waits."""
+    events, labels = split(group.draw(count))
+    stamps = [YESTERDAY_MS - 10 * DAY_MS + n * 7 * DAY_MS // count for n in range(count)]
+    records = [(stamp, event, None) for stamp, event in zip(stamps, events, strict=True)]
+    records += [
+        (stamp + 3_600_000, label, group.settings.label_topic)
+        for stamp, label in zip(stamps, labels, strict=True)
+        if label["label"] != A_DAY.default
+    ]
+    records += [(YESTERDAY_MS, {"id": f"later-{n}", "features": {"a": 1}}, None) for n in range(100)]
+    return sorted(records, key=lambda record: record[0])
+
+
+@pytest.mark.parametrize(("place", "client"), list(zip(["the input topic", "a label topic"], CLIENTS, strict=True)))
+def test_wrong_stamps_in_a_backlog_lose_no_label_across_a_kill(new_group, place, client):
+    settings = {"partitions": 2, "client": client, "transaction_timeout_ms": 3000, "max_poll_records": 1000}
+    group = new_group(**settings) if place == "the input topic" else with_label_topic(new_group, **settings)
+    records = a_week(group, 10_000)
+    # Those that are ahead are the dangerous ones. All the labels are still in time for their own events.
+    labelled = {record["id"] for _, record, _ in records if "label" in record}
+    choices = [n for n, (_, record, _) in enumerate(records) if record["id"] in labelled]
+    wrong = {choices[0], *group.rng.choice(choices, len(records) // 100 - 1).tolist()}
+    for n, (stamp, record, topic) in enumerate(records):
+        if n in wrong:
+            stamp = [YESTERDAY_MS + DAY_MS, -1, 1, stamp + 2 * DAY_MS][n % 4]
+        group.send([record], topic, flush=False, timestamp=stamp)
+    group.send([])
+    victim = group.start(Fault("commit", "kill", nth=5), late_labels=A_DAY)
+    assert victim.wait_for("FAULT kill").wait_for_exit() == -signal.SIGKILL
+    group.drain(late_labels=A_DAY)
+    group.assert_equals_offline_fit(export_model(group.settings))
+    assert group.dead_letters() == []
+
+
+def test_labels_that_were_published_in_bulk_are_joined(new_group):
+    group = with_label_topic(new_group, partitions=2, max_poll_records=500)
+    for stamp, record, topic in a_week(group, 4000):
+        group.send([record], topic, flush=False, **{} if topic else {"timestamp": stamp})
+    group.send([])
+    group.drain(late_labels=A_DAY)
+    group.assert_equals_offline_fit(export_model(group.settings))
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [("path", "0 found their events. One was rejected"), ("id", "claim-"), ("hash", "murmur2_random")],
+)
+def test_labels_that_miss_their_events_stop_the_group_before_any_default(new_group, mistake, message):
+    group = with_label_topic(new_group, partitions=2)
+    other = group.new_producer(partitioner="consistent_random" if mistake == "hash" else "murmur2_random")
+    events = group.new_producer(partitioner="murmur2_random")
+    for stamp, record, topic in a_week(group, 2000):
+        if topic and mistake == "path":
+            record = {"id": record["id"], "verdict": record["label"]}
+        elif topic and mistake == "id":
+            record = record | {"id": f"claim-{record['id']}"}
+        group.send([record], topic, other if topic else events, flush=False, timestamp=stamp)
+    group.send([], producer=other)
+    group.send([], producer=events)
+    with pytest.raises(WrongMapping, match=message):
+        group.drain(late_labels=A_DAY)
+    assert A_DAY.default not in export_model(group.settings).classes
 
 
 def test_a_label_topic_needs_a_wait_and_as_many_partitions_as_the_input(new_group):
