@@ -33,12 +33,9 @@ class Delay:
 
     def schedule(self, batch: Batch, events: Ints, classes: Sequence[Label]) -> Schedule:
         assert batch.rows.labels is not None
-        labelled = events[batch.rows.labels.codes[events] >= 0]
-        packed = packing.pack(
-            batch.rows.take(labelled), [""] * len(labelled), np.zeros(len(labelled)), classes
-        )
-        schedule = Schedule(batch, unlabelled=labelled.tolist())
-        schedule.new_events = dict(zip(schedule.unlabelled, packed, strict=True))
+        labelled = events[batch.rows.labels.codes[events] >= 0].tolist()
+        packed = packing.pack(batch.rows, labelled, [""] * len(batch), np.zeros(len(batch)), classes)
+        schedule = Schedule(batch, new_events=packed, unlabelled=labelled)
         labels, positions, held = batch.rows.labels.tolist(), batch.positions.tolist(), self._held
         for index in events.tolist():
             schedule.steps.append(index)

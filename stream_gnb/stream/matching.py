@@ -50,9 +50,7 @@ class Matcher:
         ids: list[Any] = [None] * len(batch) if batch.ids is None else list(map(id_text, batch.ids))
         sinces, labels = np.fmax(timing.stamps, timing.clock), self._labels(ids)
         may_wait = [index for index in events.tolist() if labels[index] is None and ids[index] is not None]
-        chosen = np.array(may_wait, np.int64)
-        packed = packing.pack(batch.rows.take(chosen), [ids[i] for i in may_wait], sinces[chosen], classes)
-        self._packed = dict(zip(may_wait, packed, strict=True))
+        self._packed = packing.pack(batch.rows, may_wait, ids, sinces, classes)
         kinds = batch.kinds.copy()
         kinds[list(batch.faults)] = Kind.SKIPPED
 
@@ -64,13 +62,14 @@ class Matcher:
                 self._expire()
             if is_event:
                 self._take_event(index, id, label, since, kind == _INSERT)
-            elif kind == _LABEL:
+            elif kind == _LABEL and id not in self._rows.by_id:
+                self._take_early_label(index, id, label, since)
+            elif kind in (_LABEL, _UPDATE):
                 self._take_label(index, id, label, since)
-            elif kind == _UPDATE:
-                self._take_update(index, id, label, since)
             elif not check.has_passed and index in batch.faults:
                 self._note_fault(index, id)
-        if check.has_passed or timing.caught_up:
+        # If labels come too late, and the last record is one, the rest of a bulk may be on its way.
+        if check.has_passed or (timing.caught_up and not (check.overdue and _LABEL in kinds[-1:])):
             self._expire()
         self._rows.tidy()
         return self._schedule
@@ -78,9 +77,9 @@ class Matcher:
     def _labels(self, ids: Sequence[str | None]) -> list[Any]:
         """In a table, the default class is only what a row holds until its label comes."""
         assert self._batch.rows.labels is not None
-        labels, default = self._batch.rows.labels.tolist(), self._join.default
+        labels, kinds, default = self._batch.rows.labels.tolist(), self._batch.kinds, self._join.default
         if default is not None:
-            for index in np.flatnonzero(np.isin(self._batch.kinds, (_INSERT, _UPDATE))).tolist():
+            for index in np.flatnonzero((kinds == _INSERT) | (kinds == _UPDATE)).tolist():
                 if ids[index] is not None and label_of(labels[index]) == default:
                     labels[index] = None
                     self._schedule.unlabelled.append(index)
@@ -120,8 +119,7 @@ class Matcher:
             self._schedule.steps.append(index)
             self._schedule.unlabelled.append(index)
         if label is not None and type(known) is WaitingEvent:
-            self._rows.remove(known)
-            self._learn(known, label, index, since)
+            self._take_label(index, known.id, label, since)
             return
         self._schedule.counts.skipped += 1
         if not self._check.has_passed and type(known) is WaitingEvent and index in self._packed:
@@ -129,12 +127,10 @@ class Matcher:
             if has_numbers == [True, False]:
                 self._check.note_unreadable(_NO_LABEL)
 
-    def _take_label(self, index: int, id: str | None, label: Label, since: float) -> None:
+    def _take_early_label(self, index: int, id: str | None, label: Label, since: float) -> None:
         if id is None:
             self._batch.faults[index] = _NO_ID
             self._check.note_unreadable(_NO_ID.reason)
-        elif id in self._rows.by_id:
-            self._take_update(index, id, label, since)
         else:
             if not self._check.has_passed:
                 self._check.note_miss(id, *self._join.place)
@@ -142,7 +138,7 @@ class Matcher:
             size = len(key or b"") + len(value or b"") + sum(200 + len(h) for h in (headers or {}).values())
             self._add(EarlyLabel(id, since, size, 0, label, position, key, value, from_label_topic, headers))
 
-    def _take_update(self, index: int, id: str | None, label: Label | None, since: float) -> None:
+    def _take_label(self, index: int, id: str | None, label: Label | None, since: float) -> None:
         event = self._rows.by_id.get(id) if id is not None else None
         if label is not None and type(event) is WaitingEvent:
             self._rows.remove(event)

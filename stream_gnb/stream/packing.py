@@ -18,8 +18,14 @@ _BYTES_OBJECT = 40  # What Python adds to each.
 _encode, _decode = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder().decode
 
 
-def pack(rows: Rows, ids: Sequence[str], sinces: Floats, classes: Sequence[Label]) -> list[WaitingEvent]:
-    """`classes` are the model's, by which the size of each event's probabilities is foreseen."""
+def pack(
+    rows: Rows, chosen: list[int], ids: Sequence[str], sinces: Floats, classes: Sequence[Label]
+) -> dict[int, WaitingEvent]:
+    """The chosen rows, by index. By the model's `classes`, the size of their probabilities is foreseen."""
+    if not chosen:
+        return {}
+    if len(chosen) < len(rows):
+        rows, ids, sinces = rows.take(np.array(chosen)), [ids[index] for index in chosen], sinces[chosen]
     sizes = np.full(len(rows), _probabilities_size(classes))
     if rows.starts is None or rows.columns is None:
         names: Any = repeat(_shared(_encode(list(rows.names))))
@@ -51,7 +57,7 @@ def pack(rows: Rows, ids: Sequence[str], sinces: Floats, classes: Sequence[Label
         _unless_usual(rows.weights, 1.0),
         _unless_usual(rows.times, sinces),
     )
-    return list(events)
+    return dict(zip(chosen, events, strict=True))
 
 
 def keep_predictions(events: Sequence[WaitingEvent], predictions: Predictions, rows: Ints) -> None:
@@ -71,17 +77,14 @@ def published(events: Sequence[WaitingEvent], labels: Coded, classes: Sequence[L
     """What was published for these events."""
     index = {label: place for place, label in enumerate(classes)}
     kept = _Entries.of([e.classes for e in events], [e.probabilities for e in events], index)
-    predicted = Coded.of([event.prediction for event in events])
-    winners = predicted.through(
-        [index.setdefault(c, len(index)) if c is not None else -1 for c in predicted[0]]
-    )
-    probabilities = kept.dense(len(index), np.nan)
+    winners = appended(Coded(list(index), np.empty(0, np.int64)), 0, [event.prediction for event in events])
+    kept.write(probabilities := np.full((len(events), len(winners.values)), np.nan))
     absent = np.isnan(probabilities)
     if absent.any():  # The classes that were not kept share what is left.
         rest = np.maximum(1 - np.nansum(probabilities, axis=1), 0) / np.maximum(absent.sum(axis=1), 1)
         rest[np.diff(kept.starts) < MOST_KEPT_PROBABILITIES] = 0
         probabilities = np.where(absent, rest[:, None], probabilities)
-    return Scored(list(index), probabilities, winners, labels)
+    return Scored(winners.values, probabilities, winners.codes.astype(np.int64), labels)
 
 
 def with_events(
@@ -95,7 +98,8 @@ def with_events(
     An event may have waited since before the plan changed, so it loses the features that are not used any
     more, or not in the same way.
     """
-    index = {name: column for column, name in enumerate(rows.names)}
+    index: dict[Feature, int] = {}
+    places = np.array([index.setdefault(name, len(index)) for name in rows.names], np.int64)
     stored = _Entries.of(
         [event.names for event in events],
         [event.values for event in events],
@@ -110,7 +114,7 @@ def with_events(
         stored.write(values[len(rows) :])
     else:
         own = _Entries.of_rows(rows)
-        values, columns = (np.concatenate(pair) for pair in zip(own[:2], stored[:2], strict=True))
+        values, columns = np.append(own.values, stored.values), np.append(places[own.columns], stored.columns)
         starts = np.concatenate([own.starts, own.starts[-1] + stored.starts[1:]])
 
     categories = {
@@ -132,6 +136,7 @@ def appended(column: Coded | None, count: int, more: Sequence[Any]) -> Coded:
     column = column or Coded([], np.full(count, -1))
     index = {value: code for code, value in enumerate(column.values)}
     values, added = list(column.values), Coded.of(more)
+    index[None] = -1
     for value in added.values:
         if index.setdefault(value, len(values)) == len(values):
             values.append(value)
@@ -177,10 +182,6 @@ class _Entries(NamedTuple):
 
     def write(self, table: Floats) -> None:
         table[np.repeat(np.arange(len(table)), np.diff(self.starts)), self.columns] = self.values
-
-    def dense(self, width: int, absent: float) -> Floats:
-        self.write(table := np.full((len(self.starts) - 1, width), absent))
-        return table
 
 
 def _categories(events: Sequence[WaitingEvent], wanted: Sequence[Feature]) -> dict[Feature, list[Any]]:

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
 from stream_gnb.errors import Fault
@@ -16,7 +16,7 @@ from stream_gnb.stream.outcome import Counts, Outcome, only
 from stream_gnb.stream.waiting import EarlyLabel, WaitingEvent
 
 
-class Lesson(NamedTuple):
+class Lesson(msgspec.Struct, gc=False):
     """An event that has waited, and can now be learned."""
 
     event: WaitingEvent
@@ -48,15 +48,16 @@ class Schedule:
         """A row for each step."""
         rows = replace(self.batch.rows, labels=self._own_labels())
         if self.lessons:
-            events, late_labels, _ = zip(*self.lessons, strict=True)
-            labels = packing.appended(rows.labels, len(rows), late_labels)
+            events = [lesson.event for lesson in self.lessons]
+            labels = packing.appended(rows.labels, len(rows), [lesson.label for lesson in self.lessons])
             rows = packing.with_events(rows, events, model.categorical, is_dropped)
             # The model may have been replaced while they waited, by one that spells its values otherwise.
             classes, values = model.vocabulary()
             rows.categories = {n: canonical(column, values[n], ()) for n, column in rows.categories.items()}
             rows.labels = canonical(labels, classes, ())
         steps = np.array(self.steps, np.int64)
-        rows = rows.take(steps)
+        if self.lessons or len(steps) < len(rows):
+            rows = rows.take(steps)
         rows.queried = steps < len(self.batch)
         return rows
 
@@ -70,10 +71,9 @@ class Schedule:
             is_done[row] = False
             self._refuse(self.steps[row], fault)
 
-        row_of = np.zeros(len(batch), np.int64)
-        row_of[steps[is_event]] = np.flatnonzero(is_event)
-        waiting = row_of[np.array(list(self.new_events), np.int64)]
-        packing.keep_predictions(list(self.new_events.values()), predictions, waiting)
+        if self.new_events:
+            places = np.flatnonzero(is_event)[np.searchsorted(steps[is_event], list(self.new_events))]
+            packing.keep_predictions(list(self.new_events.values()), predictions, places)
 
         published = np.flatnonzero(is_event & is_done)
         outcome = Outcome.of(batch, steps[published], predictions.take(published), self._own_labels())
@@ -89,6 +89,8 @@ class Schedule:
 
     def _own_labels(self) -> Coded:
         assert self.batch.rows.labels is not None
+        if not self.unlabelled:
+            return self.batch.rows.labels
         kept = np.ones(len(self.batch), np.bool_)
         kept[self.unlabelled] = False
         return only(self.batch.rows.labels, kept)

@@ -239,9 +239,21 @@ def test_labels_that_were_published_in_bulk_are_joined(topics, shuffled):
     worker.send(*[record for record in records if record[0] == EVENTS])
     worker.send(*(labels[n] for n in (rng.permutation if shuffled else range)(len(labels))))
     worker.restart()
-    learned = worker.drain(rng).learned()
+    worker.drain(rng).send((EVENTS, event(None, -1), worker.now))
+    learned = worker.drain().learned()
     assert all(learned.get(n) == y for n, y in classes.items() if y == "fraud")
     assert worker.fed.counts.defaulted > 1000
+
+
+@pytest.mark.parametrize("topics", [1, 2])
+def test_a_late_bulk_of_labels_is_joined_while_it_is_still_being_sent(topics):
+    worker = Worker(topics, wait=60)
+    worker.send(*[(EVENTS, event(n, n), NOW) for n in range(300)])
+    worker.drain().now += 600
+    for first in range(0, 300, 50):
+        worker.send(*[(LABELS, label(n, "fraud"), worker.now) for n in range(first, first + 50)])
+        worker.drain()
+    assert worker.model.class_counts == {"fraud": 300}
 
 
 @pytest.mark.parametrize("topics", [1, 2])

@@ -110,7 +110,9 @@ def test_a_quiet_label_topic_holds_up_neither_predictions_nor_the_default_class(
     events, _ = split(group.draw(100, label="low"))
     group.send(events, timestamp=YESTERDAY_MS)
     # In a backlog, one record alone cannot be told from a wrong stamp.
-    group.send([{"id": f"later-{n}", "features": {"a": 1}} for n in range(16)], timestamp=YESTERDAY_MS + 61_000)
+    group.send(
+        [{"id": f"later-{n}", "features": {"a": 1}} for n in range(16)], timestamp=YESTERDAY_MS + 61_000
+    )
     counts = group.drain(late_labels=LateLabels(wait_seconds=60, default="low"))
     assert (counts.predicted, counts.defaulted) == (116, 100)
     group.assert_equals_offline_fit(export_model(group.settings))
@@ -175,7 +177,9 @@ def a_week(group, count):
     return sorted(records, key=lambda record: record[0])
 
 
-@pytest.mark.parametrize(("place", "client"), list(zip(["the input topic", "a label topic"], CLIENTS, strict=True)))
+@pytest.mark.parametrize(
+    ("place", "client"), list(zip(["the input topic", "a label topic"], CLIENTS, strict=True))
+)
 def test_wrong_stamps_in_a_backlog_lose_no_label_across_a_kill(new_group, place, client):
     settings = {"partitions": 2, "client": client, "transaction_timeout_ms": 3000, "max_poll_records": 1000}
     group = new_group(**settings) if place == "the input topic" else with_label_topic(new_group, **settings)

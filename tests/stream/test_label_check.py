@@ -10,7 +10,10 @@ from tests.stream.feed import Stored, event, feed, label
 
 
 def run(documents, times=None, place=(0, 1), **settings):
-    model, join = StreamingGNB(), LabelJoin(LateLabels(**{"wait_seconds": 200, "default": "ok"} | settings), *place)
+    model, join = (
+        StreamingGNB(),
+        LabelJoin(LateLabels(**{"wait_seconds": 200, "default": "ok"} | settings), *place),
+    )
     return model, lambda: feed(Processor(model), documents, 50, times, join, journal=Stored())
 
 

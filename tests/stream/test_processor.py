@@ -27,9 +27,6 @@ from stream_gnb.stream.shards import group_model
 from tests.model.oracle import stream
 from tests.stream.feed import Fed, Stored, assert_same_predictions, batch_of, event, feed, label
 
-
-
-
 MODES = [{}, {"half_life": 20}, {"adaptive": True}]
 
 
@@ -177,7 +174,11 @@ def test_a_dead_letter_has_the_bytes_and_always_fits_a_message(value):
 def test_a_dead_letter_has_what_a_replay_needs_or_says_what_it_lacks():
     reject = Reject(9, "body", "Why.", b"k" * 20_000, b"x", headers={"schema": b"\x00\x01"})
     letter = json.loads(encode_dead_letter(reject, "in", 2))
-    assert (dead_letter_key(reject), letter["key_dropped"], letter["headers_base64"]) == (None, True, {"schema": "AAE="})
+    assert (dead_letter_key(reject), letter["key_dropped"], letter["headers_base64"]) == (
+        None,
+        True,
+        {"schema": "AAE="},
+    )
 
 
 @pytest.mark.parametrize("size", [1, 50])
@@ -190,11 +191,16 @@ def test_a_label_past_the_limit_of_classes_is_rejected_and_known_ones_go_on(monk
 
 @pytest.mark.parametrize("late", [False, True])
 @pytest.mark.parametrize(
-    ("limit", "unique"), [("MOST_VALUES_PER_CATEGORY", lambda i: {"c": i}), ("MOST_FEATURES", lambda i: {f"k{i}": 1})]
+    ("limit", "unique"),
+    [("MOST_VALUES_PER_CATEGORY", lambda i: {"c": i}), ("MOST_FEATURES", lambda i: {f"k{i}": 1})],
 )
-def test_a_category_or_a_model_at_its_limit_costs_no_row_its_prediction_or_label(monkeypatch, limit, unique, late):
+def test_a_category_or_a_model_at_its_limit_costs_no_row_its_prediction_or_label(
+    monkeypatch, limit, unique, late
+):
     monkeypatch.setattr(limits, limit, 10)
-    documents = [{"id": i, "features": {"u": 1} | unique(i), "label": None if late else "a"} for i in range(30)]
+    documents = [
+        {"id": i, "features": {"u": 1} | unique(i), "label": None if late else "a"} for i in range(30)
+    ]
     join = LabelJoin(LateLabels(wait_seconds=50, default="a")) if late else None
     processor = Processor(StreamingGNB(categorical=["c"] if "c" in unique(0) else []))
     fed = feed(processor, [*documents, event(None)], 7, [0] * 30 + [99], join)
@@ -216,8 +222,11 @@ def test_a_prediction_has_its_threshold_group_and_kept_fields():
 def test_the_feature_watch_sees_events_and_no_labels():
     watch, join = FeatureWatch(), LabelJoin(LateLabels(wait_seconds=9))
     batch = batch_of([document for n in range(50) for document in (event(n, 5), label(n))])
-    Processor(StreamingGNB()).process(batch, join=join, timing=Timing(np.zeros(100), np.zeros(100), True), watch=watch)
-    assert watch.seen()["u"][1] == (1, pytest.approx(5))
+    Processor(StreamingGNB()).process(
+        batch, join=join, timing=Timing(np.zeros(100), np.zeros(100), True), watch=watch
+    )
+    recent = watch.seen()["u"][1]
+    assert (recent.share, recent.mean) == (1, 5)
 
 
 def test_rows_that_waited_under_another_plan_lose_the_features_that_this_one_does_not_use():
@@ -226,9 +235,14 @@ def test_rows_that_waited_under_another_plan_lose_the_features_that_this_one_doe
         plan = guess_plan(table, EventMapping(**mapping), categorical=categorical)
         return Processor(StreamingGNB(categorical=plan.categorical), plan), BatchReader(plan).read(table)
 
-    payments = [{"id": n, "amount": n + 0.5, "leak": n % 2, "zone": n % 3, "shop": "xy"[n % 2]} for n in range(40)]
+    payments = [
+        {"id": n, "amount": n + 0.5, "leak": n % 2, "zone": n % 3, "shop": "xy"[n % 2]} for n in range(40)
+    ]
     processor, batch = read(payments, ["shop"])
-    join, timing = LabelJoin(LateLabels(wait_seconds=9, default="ok")), Timing(np.zeros(40), np.zeros(40), True)
+    join, timing = (
+        LabelJoin(LateLabels(wait_seconds=9, default="ok")),
+        Timing(np.zeros(40), np.zeros(40), True),
+    )
     processor.process(batch, join=join, timing=timing)
     assert {"leak", "zone"} < set(batch.rows.names)
 

@@ -11,7 +11,9 @@ from tests.stream.feed import Fed, assert_same_predictions, batch_of, event, lab
 def replayed(documents, size, times=None, **options):
     replay, fed = Replay(Processor(StreamingGNB()), **options), Fed()
     for start in range(0, len(documents), size):
-        fed.add(*replay.process(batch_of(documents[start : start + size], start, times and times[start:][:size])))
+        fed.add(
+            *replay.process(batch_of(documents[start : start + size], start, times and times[start:][:size]))
+        )
     return replay, fed.add(*replay.finish())
 
 
@@ -19,12 +21,22 @@ def replayed(documents, size, times=None, **options):
 @pytest.mark.parametrize("delay", [0, 1, 30, 500])
 def test_a_delay_gives_what_the_model_gives_with_its_labels_held_back(delay, size):
     X, y = stream(rows=200, features=1)
-    documents = [event("same", u, label=c if n % 9 else None) for n, (u, c) in enumerate(zip(X[:, 0], y.tolist(), strict=True))]
+    documents = [
+        event("same", u, label=c if n % 9 else None)
+        for n, (u, c) in enumerate(zip(X[:, 0], y.tolist(), strict=True))
+    ]
     model, expected = StreamingGNB(), []
     for n, document in enumerate(documents):
         x = document["features"]
         probabilities = {str(c): p for c, p in model.predict_proba_one(x).items()}
-        expected.append({"id": "same", "prediction": model.predict_one(x), "probabilities": probabilities, "source": {"line": n}})
+        expected.append(
+            {
+                "id": "same",
+                "prediction": model.predict_one(x),
+                "probabilities": probabilities,
+                "source": {"line": n},
+            }
+        )
         if n >= delay and (due := documents[n - delay])["label"] is not None:
             model.learn_one(due["features"], due["label"])
     _, fed = replayed(documents, size, delay=delay)
@@ -35,7 +47,9 @@ def test_a_delay_gives_what_the_model_gives_with_its_labels_held_back(delay, siz
 
 
 def payments():
-    return [d for n in range(300) for d in (event(n, n), *[label(n - 10, "fraud")] * (n % 4 == 2 and n >= 10))]
+    return [
+        d for n in range(300) for d in (event(n, n), *[label(n - 10, "fraud")] * (n % 4 == 2 and n >= 10))
+    ]
 
 
 @pytest.mark.parametrize("labels_have_times", [True, False])
@@ -49,7 +63,9 @@ def test_label_records_find_their_events_by_the_clock_of_the_time_column(labels_
 
 
 def test_without_a_time_column_every_wait_ends_with_the_file():
-    replay, fed = replayed([*payments(), label("stray")], 90, late_labels=LateLabels(wait_seconds=1, default="ok"))
+    replay, fed = replayed(
+        [*payments(), label("stray")], 90, late_labels=LateLabels(wait_seconds=1, default="ok")
+    )
     assert (replay.processor.model.class_counts, replay.waiting) == ({"fraud": 73, "ok": 227}, 0)
     assert [reject.kind for reject in fed.rejects] == ["orphan"]
 
