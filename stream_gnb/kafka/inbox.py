@@ -14,11 +14,9 @@ from stream_gnb.formats.records import Records
 from stream_gnb.kafka.clients.port import Fetched, Partition
 from stream_gnb.kafka.state import Cursor
 from stream_gnb.model import Floats, Ints
-from stream_gnb.stream.clock import WITNESSES, Clock, Timing
+from stream_gnb.stream.clock import LOOKAHEAD_RECORDS, WITNESSES, Clock, Timing
 
-# In a backlog a record waits for this many more, or this many bytes of them, to confirm its stamp. That sees
-# through a run of wrong stamps that is half as long.
-LOOKAHEAD_RECORDS = 1_000
+# In a backlog a record waits for `LOOKAHEAD_RECORDS` more to confirm its stamp, or for this many bytes.
 LOOKAHEAD_BYTES = 4_000_000
 # It need not wait if it moves the clock by less than this share of the label wait and the half-life.
 HARMLESS_SHARE = 0.001

@@ -23,6 +23,8 @@ from stream_gnb.model import Bools, Floats
 
 SUPPORT = 15
 WITNESSES = 2 * SUPPORT + 1  # How many of the latest records have a say in what time it is now.
+# How many later stamps a reader should have at hand. That sees through a run of wrong ones half as long.
+LOOKAHEAD_RECORDS = 1_000
 
 
 class Timing(NamedTuple):

@@ -109,7 +109,7 @@ def with_events(
     count, width = len(rows) + len(events), len(index)
     columns = starts = None
     if rows.starts is None and 4 * (rows.values.size + stored.values.size) >= count * width:
-        values = np.full((count, width), np.nan)
+        values: Floats = np.full((count, width), np.nan)
         values[: len(rows), : len(rows.names)] = rows.values
         stored.write(values[len(rows) :])
     else:

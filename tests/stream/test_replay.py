@@ -62,6 +62,20 @@ def test_label_records_find_their_events_by_the_clock_of_the_time_column(labels_
     assert 30 <= replay.waiting == 300 - fed.counts.learned <= 50
 
 
+def test_the_size_of_a_files_batches_changes_no_answer(monkeypatch):
+    monkeypatch.setattr("stream_gnb.stream.replay.LOOKAHEAD_RECORDS", 50)
+    documents, late_labels = payments(), LateLabels(wait_seconds=50, default="ok")
+    times = [1e9 + n for n in range(len(documents))]
+    whole, cut = (replayed(documents, size, times, late_labels=late_labels)[1] for size in (1000, 17))
+    assert_same_predictions(cut.predictions, whole.predictions)
+    assert cut.counts == whole.counts
+
+
+def test_on_a_pipe_each_record_is_answered_at_once():
+    replay = Replay(Processor(StreamingGNB()), LateLabels(wait_seconds=50), is_piped=True)
+    assert Fed().add(*replay.process(batch_of([event(1)], times=[0]))).counts.predicted == 1
+
+
 def test_without_a_time_column_every_wait_ends_with_the_file():
     replay, fed = replayed(
         [*payments(), label("stray")], 90, late_labels=LateLabels(wait_seconds=1, default="ok")
