@@ -78,7 +78,7 @@ def command(model_path: Path | None, learn: bool, output: str, **options: Any) -
             model, reader.plan, learn=learn, reasons=settings.model.reasons, threshold=threshold
         )
         processor.check_names = bool(model.features)
-        replay = Replay(processor, late_labels_for(reader, options), options["delay"])
+        replay = Replay(processor, late_labels_for(reader, options), options["delay"], is_piped=reader.piped)
         summary, rejects, check = RunSummary(), RejectLog(reader.name), MappingCheck(place="line")
         with click.open_file(output, "wb") as predictions, StopRequest() as stop:
             for outcome in _outcomes(reader, replay, stop):

@@ -50,7 +50,7 @@ def dry_run(settings: WorkerSettings) -> DryRun:
         sample = next(sampler.samples(), [])
 
     batches = BatchReader(plan, mapping.keep, mapping.keep_header)
-    replay = Replay(settings.processor(model, plan), settings.late_labels)
+    replay = Replay(settings.processor(model, plan), settings.late_labels, is_piped=True)
     predictions, learned, rejects = [], 0, []
     for part in sample:
         for outcome in replay.process(decoder.read(records_of([part]), manifest, batches.read)):
