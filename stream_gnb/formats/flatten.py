@@ -20,6 +20,7 @@ MOST_ENTRIES = 20_000  # Of one object or list.
 LONGEST_PATH = 512  # Of an object, since each of its fields repeats it.
 DEEPEST_LEVEL = 40  # The features' own limit, and room for the path that leads to them.
 
+_TOP = np.zeros((1, 1), np.int64)
 _CONTAINERS = frozenset([dict, list])
 
 
@@ -34,11 +35,11 @@ class _Level(NamedTuple):
     """The values at one depth of nesting."""
 
     cells: Cells
-    places: Sequence[bytes]  # One for each field. They sort as the fields should.
+    places: Indices  # [field, depth]: where the field, and each object that it lies in, first came.
 
 
 def table_of_documents(documents: Sequence[dict[str, Any]], positions: Any) -> Table:
-    return _flattened(_inside(Cells.of_column("", list(documents)), [""], [b""]), positions)
+    return _flattened(_inside(Cells.of_column("", list(documents)), [""], _TOP), positions)
 
 
 def table_of_fields(fields: Iterable[tuple[str, Column | Irregular]], positions: Any) -> Table:
@@ -49,7 +50,7 @@ def table_of_fields(fields: Iterable[tuple[str, Column | Irregular]], positions:
             column = Irregular(list(column))
         if isinstance(column, Irregular):
             present = np.fromiter(map(is_not, column.values, repeat(column.absent)), bool, len(table))
-            part = _flattened(_Level(Cells.of_column(path, column.values).where(present), [b""]), positions)
+            part = _flattened(_Level(Cells.of_column(path, column.values).where(present), _TOP), positions)
             parts.append(part.cells)
             table.names += part.names
             table.declared |= part.declared
@@ -101,42 +102,45 @@ def _flattened(level: _Level, positions: Any) -> Table:
         level = _inside(outer, [f"{name}." for name in outer.names], level.places)
     leaves.append(level)
     cells = Cells.joined([part.cells for part in leaves])
-    places = [place for part in leaves for place in part.places]
-    names = dict.fromkeys(map(cells.names.__getitem__, sorted(range(len(places)), key=places.__getitem__)))
+    places, start = np.full((len(cells.names), level.places.shape[1]), -1), 0
+    for part in leaves:
+        places[start : (start := start + len(part.places)), : part.places.shape[1]] = part.places
+    names = dict.fromkeys(map(cells.names.__getitem__, np.lexsort(places.T[::-1]).tolist()))
     return Table(positions, cells=cells, names=list(names), declared=declared)
 
 
-def _inside(outer: Cells, prefixes: Sequence[str], places: Sequence[bytes]) -> _Level:
+def _inside(outer: Cells, prefixes: Sequence[str], places: Indices) -> _Level:
     """The entries of these objects. `prefixes` and `places` have one item for each of their fields."""
     objects = outer.values
     sizes = np.fromiter(map(len, objects), np.int64, len(objects))
     keys, fields = _numbered(list(chain.from_iterable(objects)), sizes)
-    parents: Sequence[int] = outer.fields[:1].tolist() * len(keys)
-    firsts: Sequence[int] = range(len(keys))
-    if (outer.fields != outer.fields[:1]).any():
+    if (outer.fields == outer.fields[:1]).all():
+        parents, firsts = outer.fields[:1].repeat(len(keys)), np.arange(len(keys))
+        prefix = prefixes[parents[0]] if keys else ""
+        names = [f"{prefix}{key}" for key in keys]
+    else:
         pairs = np.repeat(outer.fields, sizes) * len(keys) + fields
-        pairs, first_cells, fields = np.unique(pairs, return_index=True, return_inverse=True)
-        parents, firsts = (pairs // len(keys)).tolist(), first_cells.tolist()
-        keys = [keys[key] for key in (pairs % len(keys)).tolist()]
-    names = [f"{prefixes[parent]}{key}" for parent, key in zip(parents, keys, strict=True)]
+        pairs, firsts, fields = np.unique(pairs, return_index=True, return_inverse=True)
+        parents, own = np.divmod(pairs, len(keys))
+        names = [f"{prefixes[p]}{keys[key]}" for p, key in zip(parents.tolist(), own.tolist(), strict=True)]
     values = list(chain.from_iterable(map(dict.values, objects)))
-    return _Level(
-        Cells(names, np.repeat(outer.rows, sizes), fields, values),
-        [places[parent] + first.to_bytes(4) for parent, first in zip(parents, firsts, strict=True)],
-    )
+    cells = Cells(names, outer.rows.repeat(sizes), fields, values)
+    return _Level(cells, np.concatenate([places[parents], firsts[:, None]], axis=1))
 
 
 def _only(level: _Level, mask: Mask) -> _Level:
     """Some of the cells, without the fields that have none of them."""
     cells = level.cells.where(mask)
     is_kept = np.bincount(cells.fields, minlength=len(cells.names)) > 0
-    names, places = list(compress(cells.names, is_kept)), list(compress(level.places, is_kept))
-    return _Level(cells._replace(names=names, fields=(np.cumsum(is_kept) - 1)[cells.fields]), places)
+    names, fields = list(compress(cells.names, is_kept.tobytes())), (is_kept.cumsum() - 1)[cells.fields]
+    return _Level(cells._replace(names=names, fields=fields), level.places[is_kept])
 
 
 def _numbered(keys: list[str], sizes: Indices) -> tuple[list[str], Indices]:
     """The distinct keys, and each key's index into them."""
     first = keys[: sizes[0]] if len(sizes) else []
+    if len(sizes) == 1:
+        return keys, np.arange(len(keys))
     if (sizes == len(first)).all() and keys == first * len(sizes):  # Saves hashing each key.
         return first, np.tile(np.arange(len(first)), len(sizes))
     index: dict[str, int] = defaultdict(count().__next__)

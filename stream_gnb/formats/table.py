@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import reduce
-from itertools import chain, compress
+from itertools import accumulate, chain, compress
 from operator import iadd
 from typing import Any, NamedTuple, TypeAlias
 
@@ -23,6 +23,8 @@ from stream_gnb.formats.records import Records
 Column: TypeAlias = list[Any] | pl.Series
 Indices: TypeAlias = NDArray[np.int64]
 Mask: TypeAlias = NDArray[np.bool_]
+
+_IS_READABLE = np.array([kind not in (Kind.TOMBSTONE, Kind.SKIPPED) for kind in Kind])
 
 
 class Declared(Enum):
@@ -56,9 +58,9 @@ class Cells(NamedTuple):
         parts = [part for part in parts if part.names]
         if len(parts) <= 1:
             return parts[0] if parts else cls()
-        firsts = np.cumsum([0, *(len(part.names) for part in parts)])
+        firsts = accumulate((len(part.names) for part in parts), initial=0)
         return cls(
-            [name for part in parts for name in part.names],
+            list(chain.from_iterable(part.names for part in parts)),
             np.concatenate([part.rows for part in parts]),
             np.concatenate([part.fields + first for part, first in zip(parts, firsts, strict=False)]),
             reduce(iadd, (part.values for part in parts), []),
@@ -155,7 +157,7 @@ class Table:
 
     def readable(self) -> Mask:
         """Which records are neither faulty nor to be passed over."""
-        readable = (self.kinds != Kind.TOMBSTONE) & (self.kinds != Kind.SKIPPED)
+        readable = _IS_READABLE[self.kinds]
         readable[list(self.faults)] = False
         return readable
 

@@ -1,7 +1,6 @@
 """Read a table by a plan. Batch size changes nothing, since each record is judged by itself."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import lru_cache, partial
 from itertools import chain
 
@@ -60,14 +59,10 @@ class BatchReader:
         for name, found in layout.categories.items():
             sources = [(columns[i], events if layout.is_inside[i] else events & flat) for i in found]
             categories[name] = self._category(name, sources, faults)
-        rows = replace(
-            rows,
-            categories=categories,
-            labels=labels if self._labels else None,
-            weights=self._parts.weights(parts.get(Role.WEIGHT), len(table), faults),
-            times=self._parts.times(parts.get(Role.TIME), table, faults),
-            order=layout.order_of(rows.names),
-        )
+        rows.categories, rows.order = categories, layout.order_of(rows.names)
+        rows.labels = labels if self._labels else None
+        rows.weights = self._parts.weights(parts.get(Role.WEIGHT), len(table), faults)
+        rows.times = self._parts.times(parts.get(Role.TIME), table, faults)
         kinds = self._kinds(table, others, labels.codes >= 0, faults) if others.any() else table.kinds
         ids = self._parts.ids(parts.get(Role.ID), parts.get(Role.LABEL_ID), table, others, faults)
         faults = {row: fault for row, fault in faults.items() if readable[row]} | table.faults
