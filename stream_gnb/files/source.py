@@ -17,6 +17,8 @@ from stream_gnb.formats.contents import Block, UnreadableFile
 from stream_gnb.formats.json_records import MOST_RECORD_BYTES
 
 BLOCK_BYTES = 2 * 2**20
+# Each column of a block has a cost of its own, so after a block of a few long lines comes a larger one.
+_LONG_LINE_BYTES, _LARGER_BY = 2**14, 3
 
 # How long a pipe may take to fill a block. The first block makes the plan, so it gets longer.
 _FIRST_WAIT_SECONDS = 0.2
@@ -43,9 +45,10 @@ class Source:
             codecs.getincrementaldecoder(encoding)("surrogateescape"), translate=True
         )
         line, unfinished, wait = 1, "", _FIRST_WAIT_SECONDS
+        size = BLOCK_BYTES
         while not self.ended:
             with self._clear_errors():
-                text = unfinished + decoder.decode(self._read(wait), final=self.ended)
+                text = unfinished + decoder.decode(self._read(size, wait), final=self.ended)
             if line == 1:
                 text = text.removeprefix("\ufeff")
             if self.ended and text and not text.endswith("\n"):
@@ -54,19 +57,20 @@ class Source:
             # An endless line must not fill the memory. What is kept of it is still long enough to be refused.
             unfinished = text[end : end + MOST_RECORD_BYTES + 1]
             if end:
-                block = Block(text[:end], line)
-                line, wait = line + block.text.count("\n"), _LATER_WAIT_SECONDS
+                block, count = Block(text[:end], line), text.count("\n")
+                line, wait = line + count, _LATER_WAIT_SECONDS
+                size = BLOCK_BYTES * (_LARGER_BY if end > count * _LONG_LINE_BYTES else 1)
                 yield block
 
-    def _read(self, wait: float) -> bytes:
+    def _read(self, most: int, wait: float) -> bytes:
         if not self.live:
-            data: bytes = self._stream.read(BLOCK_BYTES)
-            self.ended = len(data) < BLOCK_BYTES
+            data: bytes = self._stream.read(most)
+            self.ended = len(data) < most
             return data
-        parts = [self._stream.read1(BLOCK_BYTES)]
+        parts = [self._stream.read1(most)]
         size, deadline = len(parts[0]), time.monotonic() + wait
-        while parts[-1] and size < BLOCK_BYTES and self._arrives_before(deadline):
-            parts.append(self._stream.read1(BLOCK_BYTES))
+        while parts[-1] and size < most and self._arrives_before(deadline):
+            parts.append(self._stream.read1(most))
             size += len(parts[-1])
         self.ended = not parts[-1]
         return b"".join(parts)

@@ -19,7 +19,7 @@ from stream_gnb.formats.delimited.layout import Layout
 from stream_gnb.formats.json_records import MOST_RECORD_BYTES
 
 NOT_TEXT = re.compile("[\ud800-\udfff\0]")
-_MOST_CELLS = 2_000_000  # In one frame. A bad line takes a whole row, however short it is.
+_MOST_CELLS = 1_200_000  # In one frame. A bad line takes a whole row, however short it is.
 
 
 class TextRows(NamedTuple):
@@ -124,7 +124,7 @@ def _read_regular(data: bytes, layout: Layout) -> pl.DataFrame:
         frame = pl.read_csv(data, has_header=False, skip_lines=1, separator=layout.separator, schema=schema)
     else:
         frame = pl.DataFrame(schema=schema)
-    return frame[:, : len(layout.names)]
+    return frame if frame.width == len(layout.names) else frame[:, : len(layout.names)]
 
 
 def _read_row(lines: list[str], start: int, layout: Layout) -> tuple[list[str], int]:
