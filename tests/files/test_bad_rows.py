@@ -59,6 +59,20 @@ def test_a_row_of_totals_is_not_learned(run):
     assert ran.rejects == {4: "The row is a total, not an observation. Remove it."}
 
 
+def test_a_first_column_may_hold_the_word_sum(run):
+    assert run("kind,x,label\nSum,1,a\nmean,2,b\nsum,4,a\nkind,3,a\n").status == 0
+
+
+def test_short_bad_lines_under_a_wide_header_do_not_fill_the_memory(tmp_path, monkeypatch):
+    monkeypatch.setattr("stream_gnb.formats.delimited.splitting._MOST_CELLS", 10_000)
+    header = [*(f"x{n}" for n in range(199)), "label"]
+    (path := tmp_path / "data.csv").write_text(as_text([header, *[[0.5] * 200] * 100]) + "x\n" * 1_000)
+    with read_file(path) as reader:
+        batches = list(reader)
+    assert max(batch.rows.values.size for batch in batches) <= 10_000
+    assert [b.positions[index] for b in batches for index in b.faults] == list(range(102, 1_102))
+
+
 def test_a_line_over_the_limit_is_refused_alone(run):
     ran = run(CLEAN + "1,1,Japan," + "x" * 3 * MOST_RECORD_BYTES + "\n1,1,Japan,ok\n")
     assert "over the limit" in ran.rejects[62] and ran.lines[-1] == 63
@@ -96,6 +110,7 @@ def test_a_thousand_rejects_before_any_good_row_stop_the_run(run, bad, status):
         (b"x,label,label\n1,a,a\n", 'Several columns are named "label"'),
         (b"label\na\nb\n", "No column is left"),
         (b"x:y:label\n1:2:a\n", "--separator"),
+        (b"# made by a script\n+1 1:0.5 3:2e-3\n-1 2:1\n", "libsvm"),
         (b"1,2,a\n3,4,b\n", "a position from 1 to 3"),
     ],
 )

@@ -42,6 +42,11 @@ def test_events_get_a_plan_as_on_a_topic():
     assert stream_gnb("run", "-", stdin=text).probabilities == EXPECTED
 
 
+def test_json_that_was_dumped_from_a_topic_may_keep_its_header(run):
+    lines = as_json_lines(RECORDS).encode().splitlines(keepends=True)
+    assert run(b"".join(b"\0\0\0\0\xc8" + line for line in lines)).probabilities == EXPECTED
+
+
 def test_an_envelope_is_read_by_its_paths(run):
     text = as_json_lines({"payload": {"after": record, "ts": 1}} for record in RECORDS)
     options = ["--features", "payload.after", "--label", "payload.after.label", "--categorical", "country"]
@@ -51,6 +56,11 @@ def test_an_envelope_is_read_by_its_paths(run):
 def test_a_key_that_the_first_records_lack_is_learned(run):
     ran = run('{"x": 1, "label": "a"}\n' * 1_200 + '{"y": 1, "label": "a"}\n', "--model", "m.gnb")
     assert ran.status == 0 and '"y"' in stream_gnb("inspect", "m.gnb", "--json").stdout
+
+
+def test_later_text_is_not_used_and_is_pointed_out_once(run):
+    ran = run('{"x": 1, "label": "a"}\n' * 1_200 + '{"x": 2, "os": "ios", "label": "a"}\n' * 5_000)
+    assert ran.status == 0 and ran.stderr.count('"os" is not used') == 1
 
 
 @pytest.mark.parametrize(

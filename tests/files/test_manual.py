@@ -10,7 +10,7 @@ from stream_gnb.kafka import read_topic
 
 PAGE = (Path(__file__).parents[2] / "docs" / "files.md").read_text()
 *LOCAL, ON_KAFKA = re.findall(r"```sh\n(.*?)```", PAGE, re.DOTALL)
-PLAN, _, SETTINGS = re.findall(r"```text\n(.*?)```", PAGE, re.DOTALL)
+PLAN, _ = re.findall(r"```text\n(.*?)```", PAGE, re.DOTALL)
 
 
 def shell(script, **variables):
@@ -24,16 +24,17 @@ def shell(script, **variables):
 def test_the_local_examples_run():
     ran = shell("".join(LOCAL))
     assert set(PLAN.splitlines()) <= set(ran.stderr.splitlines())
-    assert '"prediction":"fraud"' in ran.stdout.splitlines()[0]
+    assert '"kept":{"amount":' in ran.stdout.splitlines()[0]
+    assert "3 predicted, 2 learned" in ran.stderr and "Still waiting at the end: 1." in ran.stderr
 
 
 def test_the_kafka_example_runs(kafka_settings):
     script = ON_KAFKA.replace("127.0.0.1:9092", kafka_settings.servers)
-    shell(
+    ran = shell(
         LOCAL[0] + script.replace("topic payments", f"topic {kafka_settings.input_topic}"),
         STREAM_GNB_GROUP_ID=kafka_settings.group_id,
         STREAM_GNB_OUTPUT_TOPIC=kafka_settings.output_topic,
     )
-    assert Path("serve.toml").read_text() == SETTINGS
+    assert "serve needs" not in ran.stdout
     keys = [key for key, _ in read_topic(kafka_settings, kafka_settings.output_topic)]
     assert sorted(keys) == [b"p1", b"p2", b"p3"]

@@ -1,6 +1,8 @@
 import json
+import shutil
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -24,6 +26,7 @@ def start(*arguments):
         (["--smoothing", 0], {"smoothing": 0}),
         (["--priors", "ok=0.9,fraud=0.1"], {"priors": {"ok": 0.9, "fraud": 0.1}}),
         (["--half-life", 10], {"half_life": 10}),
+        (["--no-calibrated"], {"calibrated": False}),
         (["--adaptive"], {"adaptive": True}),
     ],
     ids=str,
@@ -49,6 +52,84 @@ def test_a_flag_that_contradicts_the_saved_model_is_refused(run, options):
     run(CLEAN, "--model", "m.gnb", "--half-life", 10)
     ran = run(CLEAN, "--model", "m.gnb", *options)
     assert ran.status == 1 and f"Error: {options[0]} is" in ran.stderr
+
+
+def test_a_model_file_of_format_1_goes_on_as_plain_naive_bayes(run):
+    shutil.copy(Path(__file__).with_name("format-1.gnb"), "m.gnb")  # That release's run on ROWS[:30].
+    rest = as_text([HEADER, *ROWS[30:]])
+    refused = run(rest, "--model", "m.gnb", "--calibrated")
+    assert refused.status == 1 and "--calibrated is on, but m.gnb was made with it off" in refused.stderr
+    assert run(rest, "--model", "m.gnb").probabilities == by_hand(ROWS, calibrated=False)[30:]
+    assert run(rest, "--model", "m.gnb", "--no-calibrated").status == 0
+
+
+def test_a_row_that_spells_each_feature_twice_is_rejected_and_the_saved_model_is_right(run):
+    def record(spelling, n):
+        return {spelling.format(place): (n * 7 + place) % 11 for place in range(64)} | {"label": "ab"[n % 2]}
+
+    run(as_json_lines(record("f_{}", n) for n in range(6)), "--model", "m.gnb")
+    records = [*(record("F {}", n) for n in range(6, 1_007)), record("F {}", 0) | record("f_{}", 0)]
+    ran = run(as_json_lines(records), "--model", "m.gnb")
+    assert (ran.status, list(ran.rejects)) == (3, [1_002])
+
+    saved, expected = StreamingGNB.load("m.gnb"), [record("f_{}", n) for n in range(1_007)]
+    assert (saved.features, saved.class_counts) == ([f"f_{n}" for n in range(64)], {"a": 504, "b": 503})
+    for name in saved.features:
+        assert saved.weight("a", name) == 504
+        assert saved.mean("a", name) == pytest.approx(sum(record[name] for record in expected[::2]) / 504)
+
+
+def test_a_threshold_changes_the_predictions_and_nothing_that_is_learned(run):
+    ran = run(CLEAN, "--threshold", "ok=0.8")
+    assert ran.probabilities == by_hand(ROWS)
+    expected = ["ok" if p["ok"] >= 0.8 else "fraud" for p in ran.probabilities[10:]]
+    assert [p["prediction"] for p in ran.predictions[10:]] == expected
+    assert expected != [p["prediction"] for p in run(CLEAN).predictions[10:]]
+    assert 'Class "ok"' in ran.stderr
+
+
+def test_a_threshold_for_no_class_is_pointed_out(run):
+    assert '"Fraud" is not a class' in run(CLEAN, "--threshold", "Fraud=0.1", "--model", "m.gnb").stderr
+    ran = run(CLEAN, "--threshold", "Fraud=0.1", "--model", "m.gnb", "--no-learn")
+    assert (ran.status, ran.stdout) == (1, "") and '"fraud"' in ran.stderr
+
+
+def test_kept_columns_are_copied_and_keep_their_roles(run):
+    ran = run(CLEAN, "--keep", "country", "--keep", "amount")
+    assert ran.probabilities == by_hand(ROWS)
+    kept = [(p["kept"]["country"], float(p["kept"]["amount"])) for p in ran.predictions]
+    assert kept == [(row[2], row[0]) for row in ROWS]
+
+
+def test_the_summary_leads_with_a_rare_class(run):
+    rows = [row for place, row in enumerate(payments(1_000)) if row[3] == "ok" or place % 20 == 0]
+    ran = run(as_text([HEADER, *rows]))
+    pairs = [(p["prediction"], row[3]) for p, row in zip(ran.predictions[1:], rows[1:], strict=True)]
+    recall = pairs.count(("fraud", "fraud")) / sum(label == "fraud" for _, label in pairs)
+    first = ran.stderr.partition("rejected.\n")[2].splitlines()[0]
+    assert first.startswith('Class "fraud"') and f"recall {recall:.1%}" in first
+
+
+@pytest.mark.parametrize(
+    "spell", [as_json_lines, lambda rs: as_text([rs[0], *map(dict.values, rs)])], ids=["jsonl", "csv"]
+)
+def test_no_learn_needs_no_label_even_if_the_settings_name_one(run, spell):
+    Path("gnb.toml").write_text('[events]\nlabel = "outcome"')
+    records = [dict(zip([*HEADER[:3], "outcome"], row, strict=True)) for row in ROWS]
+    options = ["--config", "gnb.toml", "--model", "m.gnb"]
+    run(spell(records), *options)
+    labelled = run(spell(records), *options, "--no-learn")
+    ran = run(spell([{name: r[name] for name in HEADER[:3]} for r in records]), *options, "--no-learn")
+    assert (ran.status, ran.probabilities) == (0, labelled.probabilities) and len(ran.lines) == 60
+
+
+def test_run_starts_without_river_or_a_kafka_client():
+    Path("data.csv").write_text(CLEAN)
+    code = (
+        "import sys; from stream_gnb.cli import main; main(['run', 'data.csv'], standalone_mode=False); "
+        "print({'river', 'kafka', 'scipy.stats'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).endswith("set()\n")
 
 
 def test_reasons_are_the_strongest_features(run):

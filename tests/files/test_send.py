@@ -1,6 +1,7 @@
 """On a real broker: what `send` sends, `serve` predicts as `run` does."""
 
 import json
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -24,6 +25,14 @@ AWKWARD = as_text(
     ],
     ";",
 ).replace(".", ",")
+LATE = as_json_lines(
+    record
+    for n, row in enumerate(ROWS)
+    for record in [
+        {"id": n} | dict(zip(HEADER[:3], row, strict=False)),
+        *([{"id": n - 5, "label": ROWS[n - 5][3]}] if n >= 5 else []),
+    ]
+)
 
 
 def send(settings, name, *options):
@@ -32,26 +41,76 @@ def send(settings, name, *options):
 
 
 @pytest.mark.parametrize(
-    ("text", "options"),
+    ("text", "options", "needed"),
     [
-        (as_text([HEADER, *ROWS]), []),
-        (as_json_lines({"id": n} | dict(zip(HEADER, row, strict=True)) for n, row in enumerate(ROWS)), []),
+        (as_text(row[2:] + row[:2] for row in [HEADER, [None, 1, "NA", "ok"], *ROWS]), [], {}),
+        (
+            as_json_lines({"id": n} | dict(zip(HEADER, row, strict=True)) for n, row in enumerate(ROWS)),
+            [],
+            {},
+        ),
+        (
+            as_text([["n", *HEADER], *([n, *row] for n, row in enumerate(ROWS))]),
+            ["--numeric", "n", "--categorical", "item_count"],
+            {"model": {"categorical": ["item_count"]}, "events": {"numeric": ["n"]}},
+        ),
+        (LATE, [], {"labels": {"wait_seconds": 3_600}}),
         (
             AWKWARD,
-            ["--label", "outcome", "--id", "key", "--weight", "w", "--missing", "-", "--ignore", "day"],
+            [
+                "--label",
+                "outcome",
+                "--id",
+                "key",
+                "--weight",
+                "w",
+                "--missing",
+                "-",
+                "--ignore",
+                "day",
+                "--numeric",
+                "id",
+            ],
+            {
+                "events": {
+                    "id": "_id",
+                    "label": "_label",
+                    "weight": "_weight",
+                    "numeric": ["id"],
+                    "missing": ["-"],
+                }
+            },
         ),
     ],
-    ids=["csv", "jsonl", "awkward"],
+    ids=["csv", "jsonl", "against the guess", "late labels", "awkward"],
 )
-def test_a_sent_file_gets_the_predictions_of_run(run, kafka_settings, text, options):
+def test_a_sent_file_gets_the_predictions_of_run(run, kafka_settings, text, options, needed):
     ran = run(text, *options, name="data")
     sent = send(kafka_settings, "data", *options)
     assert (sent.status, sent.rejects) == (ran.status, ran.rejects)
-    assert "categorical = [" in sent.stdout
-
+    assert tomllib.loads(sent.stdout) == needed
     Path("serve.toml").write_text(sent.stdout)
+    assert_served_alike(ran, kafka_settings, "--config", "serve.toml")
+
+
+def test_with_a_registry_events_are_avro_and_later_features_are_sent_too(
+    run, kafka_settings, registry_url, monkeypatch
+):
+    monkeypatch.setattr("stream_gnb.files.recognition._RECORDS_PER_TABLE", 100)
+    names = ["Amount (EUR)", "item_count", "country", "label"]
+    records = [{"id": n} | dict(zip(names, row, strict=True)) for n, row in enumerate(ROWS)]
+    for record in records[:150]:
+        del record["item_count"]
+    ran = run(as_json_lines(records), name="data")
+    sent = send(kafka_settings, "data", "--schema-registry-url", registry_url)
+    assert (sent.status, sent.stdout) == (0, ""), sent.stderr
+    assert {value[0] for _, value in read_topic(kafka_settings, kafka_settings.input_topic)} == {0}
+    assert_served_alike(ran, kafka_settings, "--schema-registry-url", registry_url)
+
+
+def assert_served_alike(ran, kafka_settings, *options):
     served = stream_gnb(
-        *("serve", "--config", "serve.toml", "--idle-timeout", 0.1),
+        *("serve", *options, "--idle-timeout", 0.1),
         *("--bootstrap-servers", kafka_settings.servers, "--group-id", kafka_settings.group_id),
         *("--input-topic", kafka_settings.input_topic, "--output-topic", kafka_settings.output_topic),
     )

@@ -35,6 +35,13 @@ SPELLINGS = {
     "gzip": gzip.compress(CLEAN.encode()),
     "tabs": as_text(TABLE, "\t"),
     "bars": as_text(TABLE, "|"),
+    "single spaces": as_text(TABLE, " "),
+    "aligned with spaces": as_text(([f"{cell:>12}" for cell in row] for row in TABLE), " "),
+    "aligned, with decimal commas": as_text(([f"{cell!s:14}" for cell in row] for row in TABLE), "").replace(
+        ".", ","
+    ),
+    "aligned, with a tab and quotes": "".join(f'{a}   {n}\t"{c} x"  {y}\n' for a, n, c, y in TABLE),
+    "aligned under a comment": "# " + as_text(TABLE, "  "),
     "semicolons": as_text(TABLE, ";"),
     "decimal commas": as_text(TABLE, ";").replace(".", ","),
     "decimal commas and tabs": as_text(TABLE, "\t").replace(".", ","),
@@ -163,9 +170,16 @@ def test_another_encoding_is_read_once_it_is_named(run, encoding):
     assert run(CLEAN.encode(encoding), "--encoding", encoding).probabilities == EXPECTED
 
 
-def test_spaces_separate_fields_once_they_are_named(run):
-    text = as_text(TABLE, " ").replace(" ok", "   ok")
-    assert run(text, "--separator", " ").probabilities == EXPECTED
+@pytest.mark.parametrize("options", [[], ["--separator", " "]])
+def test_aligned_columns_need_no_header(run, options, any_block_size):
+    text = as_text(ROWS, " ").replace(" ok", "   ok ")
+    assert run(text, "--label", "-1", *options).probabilities == EXPECTED
+
+
+@pytest.mark.parametrize("separator", ",\t")
+def test_spaces_within_fields_do_not_separate_them(run, separator):
+    text = as_text((["31 Jan 2024", *row] for row in ROWS), separator)
+    assert run(text, "--label", "-1").probabilities == EXPECTED
 
 
 def test_booleans_and_missing_words_are_read(run):
