@@ -69,8 +69,8 @@ def open_input(
         **{name: options[name] for name in ("format", "encoding", "header")},
         separator={"tab": "\t", "\\t": "\t"}.get(options["separator"], options["separator"]),
         categorical=settings.model.categorical,
-        # Only a command that can replay late labels has a delay. Without one, a wait needs a clock.
-        wants_time=options.get("delay") == 0 and settings.labels.wait_seconds is not None,
+        # Only a command that can replay late labels has a delay. One above 0 overrides the wait.
+        waits_for_labels=options.get("delay") == 0 and settings.labels.wait_seconds is not None,
         **needs,
     )
     saved = Plan.of(model) if model else None

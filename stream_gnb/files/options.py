@@ -18,7 +18,8 @@ class ReadOptions(msgspec.Struct, frozen=True, kw_only=True):
     categorical: tuple[str, ...] = ()
     needs_label: bool = True
     needs_time: bool = False
-    wants_time: bool = False  # Read it only if a column is named as the time, or is the only date.
+    # Then the time is read if there is one, and a table's row with a label and no features is a late label.
+    waits_for_labels: bool = False
 
     def __post_init__(self) -> None:
         separator = self.separator

@@ -71,15 +71,19 @@ def read_file(
             ):
                 options = replace(options, needs_label=False)  # A pipe's first few records may have none.
             plan = _plan(first_table, contents, mapping, options, saved)
-            read = BatchReader(plan, mapping.keep).read
-            first, rest = read(first_table), map(read, contents.tables)
+            batches: Iterator[Batch] = map(
+                BatchReader(plan, mapping.keep).read, chain([first_table], contents.tables)
+            )
+            if options.waits_for_labels and contents.fixed_columns:
+                batches = map(_with_label_rows, batches)
+            first = next(batches)
             yield Reader(
                 name,
                 plan,
                 _description(name, contents, plan, saved),
                 source.piped,
                 bool((first.kinds == Kind.LABEL).any()),
-                chain([first], rest if source.piped else _read_ahead(rest, thread)),
+                chain([first], batches if source.piped else _read_ahead(batches, thread)),
             )
     except UnreadableFile as error:
         error.name = name
@@ -115,9 +119,23 @@ def _plan(
     try:
         plan = guess(needs_time=options.needs_time)
         has_a_clock = plan.column(Role.TIME) or len(plan.having(Role.DATE)) == 1
-        return guess(needs_time=True) if options.wants_time and has_a_clock and not plan.time_style else plan
+        if options.waits_for_labels and has_a_clock and not plan.time_style:
+            return guess(needs_time=True)
+        return plan
     except PlanError as error:
         raise UnreadableFile(error.reason, error.position) from None
+
+
+def _with_label_rows(batch: Batch) -> Batch:
+    """A table's row cannot leave fields out, as a late label does. It leaves them empty."""
+    rows = batch.rows
+    if rows.labels is not None:
+        is_label = rows.labels.codes >= 0
+        is_label[rows.entries(~np.isnan(rows.values))[0]] = False
+        for column in rows.categories.values():
+            is_label &= column.codes < 0
+        batch.kinds[is_label] = Kind.LABEL
+    return batch
 
 
 def _description(name: str, contents: Contents, plan: Plan, saved: Plan | None) -> list[str]:

@@ -90,11 +90,18 @@ def test_parquet_types_are_read(run):
         country=pl.col("country").cast(pl.Categorical),
         id=pl.int_range(60),
         day=pl.Series(DAYS),
-        tags=[1, 2],
+        tags=["a", "b"],
     )
     ran = run(parquet(frame), name="a [1].parquet")
     assert ran.probabilities == EXPECTED
     assert [(p["id"], p["source"]["line"]) for p in ran.predictions] == [(n, n + 1) for n in range(60)]
+
+
+def test_a_parquet_list_of_numbers_is_features_as_in_json(run):
+    records = [{"x": row[:2], "country": row[2], "label": row[3]} for row in ROWS]
+    frame = pl.DataFrame(RECORDS).select(pl.concat_list(HEADER[:2]).alias("x"), *HEADER[2:])
+    assert run(parquet(frame)).probabilities == EXPECTED
+    assert run(as_json_lines(records)).probabilities == EXPECTED
 
 
 def test_parquet_is_read_in_chunks(run, monkeypatch):

@@ -25,7 +25,7 @@ def test_the_local_examples_run():
     ran = shell("".join(LOCAL))
     assert set(PLAN.splitlines()) <= set(ran.stderr.splitlines())
     assert '"kept":{"amount":' in ran.stdout.splitlines()[0]
-    assert "3 predicted, 2 learned" in ran.stderr and "Still waiting at the end: 1." in ran.stderr
+    assert "2 predicted, 2 learned" in ran.stderr and "default class: 1." in ran.stderr
 
 
 def test_the_kafka_example_runs(kafka_settings):

@@ -144,7 +144,7 @@ def test_a_saved_plan_reads_the_next_file(run, rest):
 
 
 def test_a_saved_plan_wins_over_the_guess(run):
-    options = ["--label", "y", "--categorical", "zone", "--ignore", "leak"]
+    options = ["--label", "y", "--categorical", "zone", "--ignore", "leak", "--no-calibrated"]
     run("zone,leak,y\n1,1,a\n2,2,b\n", *options, "--model", "m.gnb")
     ran = run("zone,leak,colour,y\n1,1,red,a\n", "--model", "m.gnb")
     assert ran.probabilities == [pytest.approx({"a": 2 / 3, "b": 1 / 3})]

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from stream_gnb import StreamingGNB
+from stream_gnb.stream.clock import SUPPORT
 from tests.files.running import HEADER, as_json_lines, as_text, payments
 
 ROWS = payments()
@@ -60,7 +61,7 @@ def test_an_event_gets_the_default_class_only_once_its_wait_is_over(run):
     records = events_and_labels(["fraud"])
     ran = run(as_json_lines(records), "--label-wait-seconds", 62, "--label-default", "ok", "--model", "m.gnb")
     fine = [n for n, row in enumerate(ROWS) if row[3] == "ok"]
-    over = sum(START + 10 * n + 62 < records[-1]["created_at"] for n in fine)
+    over = sum(START + 10 * n + 62 <= records[-1 - SUPPORT]["created_at"] for n in fine)
     assert StreamingGNB.load("m.gnb").class_counts == {"ok": over, "fraud": 60 - len(fine)}
     assert f"default class: {over}.\nStill waiting at the end: {len(fine) - over}.\n" in ran.stderr
 

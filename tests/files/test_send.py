@@ -77,7 +77,7 @@ def send(settings, name, *options):
                     "label": "_label",
                     "weight": "_weight",
                     "numeric": ["id"],
-                    "missing": ["-"],
+                    "missing": ["", "-"],
                 }
             },
         ),
