@@ -102,8 +102,8 @@ class Overrides:
 
     def _find_part(self, path: str) -> list[str]:
         for spelt in (path, unwrapped(path)):
-            if spelt in self._spellings.values():
-                return [spelt, self._root + spelt]
+            for own in (own for own, name in self._spellings.items() if name == spelt):
+                return [spelt] if own in self._paths else [self._root + spelt, spelt]
             if found := self._column(spelt, self._paths):
                 return [self._spellings.get(found, found)]
             if found := self._column(spelt, self._names):  # A late label may have it at the top.

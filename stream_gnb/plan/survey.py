@@ -46,6 +46,9 @@ def guess_fields(sample: Table, outline: Plan, fixed: bool) -> tuple[dict[str, R
     late = late_labels(sample, *map(outline.column, (Role.LABEL, Role.ID, Role.LABEL_ID)))
     flat, _ = flat_and_empty(sample, outline)
     names, cells = _features(sample, outline, ~late, flat)
+    if not fixed and len(names) > MOST_FEATURES:  # The rest are read like fields that come later.
+        names = dict(islice(names.items(), MOST_FEATURES))
+        cells = cells.filter(pl.col("column").is_in(list(names.values())))
     roles = guess_roles(cells, dict.fromkeys(names.values())) | dict(_by_type(sample, names, cells))
     lists = {outline.name_of(path) for path, kind in sample.declared.items() if kind == Declared.LIST}
     roles = _without_text_lists(roles, lists)
@@ -62,8 +65,7 @@ def guess_fields(sample: Table, outline: Plan, fixed: bool) -> tuple[dict[str, R
         # Every row has room for every category, so those that few records have would take most of the memory.
         rare = cells["column"].value_counts().filter(pl.col("count") * 20 < len(sample))["column"]
         roles |= {name: Role.UNSEEN for name in rare if roles.get(name) == Role.CATEGORY}
-    usable = (item for item in roles.items() if not is_past_limit(item[0]))
-    return dict(islice(usable, MOST_FEATURES)), cells
+    return {name: role for name, role in roles.items() if not is_past_limit(name)}, cells
 
 
 def _features(

@@ -247,3 +247,11 @@ def test_a_saved_label_is_no_feature_when_another_is_chosen():
 def test_many_rare_words_do_not_each_become_a_category():
     documents = [{"country": "FR", f"note {number}": "yes"} for number in range(200)]
     assert planned(documents).categorical == ("country",)
+
+
+def test_a_model_that_learned_from_unopened_change_events_keeps_its_names():
+    saved = Plan({"payload.after.fraud": Role.LABEL, "payload.after.amount": Role.NUMBER})
+    change = {"payload": {"op": "c", "before": None, "after": {"amount": 9, "fraud": False}}}
+    plan = planned([change], saved=saved)
+    assert plan.having(Role.LABEL) == ["payload.after.fraud"]
+    assert described(batch(plan, [change])) == [(None, {"payload.after.amount": 9}, False)]
