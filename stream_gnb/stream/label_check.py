@@ -82,16 +82,16 @@ class LabelCheck(msgspec.Struct, omit_defaults=True):
     def check_before_default(self, more_to_read: bool) -> None:
         """Raises `WrongMapping` if the events whose wait is over may well have labels of their own."""
         matched = self.in_time + self.overdue
+        if self._nearly_none_match:
+            raise WrongMapping(
+                f"{matched + self.missed:,} labels came, and {matched:,} found their events. {self.example} "
+                f"Check `label`, `label_id`, the labels' keys and `label_wait_seconds`. {_REMEDY}"
+            )
         if self._many_are_misplaced and self.misplaced >= ENOUGH_MISPLACED:
             raise WrongMapping(
                 f"{self.misplaced:,} of {matched + self.missed:,} labels are on another partition than their "
                 "events. Key both by the event's id, with the same hash: librdkafka needs "
                 f"partitioner=murmur2_random to agree with Java. {_REMEDY}"
-            )
-        if self._nearly_none_match:
-            raise WrongMapping(
-                f"{matched + self.missed:,} labels came, and {matched:,} found their events. {self.example} "
-                f"Check `label`, `label_id`, the labels' keys and `label_wait_seconds`. {_REMEDY}"
             )
         if more_to_read and not (matched or self.labelled_events):
             raise WrongMapping(

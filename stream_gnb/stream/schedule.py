@@ -11,7 +11,7 @@ from stream_gnb.formats.records import Reject
 from stream_gnb.model import Coded, Feature, Ints, Label, Predictions, Rows, StreamingGNB
 from stream_gnb.plan.batch import Batch
 from stream_gnb.plan.values import canonical
-from stream_gnb.stream import packing
+from stream_gnb.stream import packing, unpacking
 from stream_gnb.stream.outcome import Counts, Outcome, only
 from stream_gnb.stream.waiting import EarlyLabel, WaitingEvent
 
@@ -49,8 +49,8 @@ class Schedule:
         rows = replace(self.batch.rows, labels=self._own_labels())
         if self.lessons:
             events = [lesson.event for lesson in self.lessons]
-            labels = packing.appended(rows.labels, len(rows), [lesson.label for lesson in self.lessons])
-            rows = packing.with_events(rows, events, model.categorical, is_dropped)
+            labels = unpacking.appended(rows.labels, len(rows), [lesson.label for lesson in self.lessons])
+            rows = unpacking.with_events(rows, events, model.categorical, is_dropped)
             # The model may have been replaced while they waited, by one that spells its values otherwise.
             classes, values = model.vocabulary()
             rows.categories = {n: canonical(column, values[n], ()) for n, column in rows.categories.items()}
@@ -84,7 +84,7 @@ class Schedule:
             events = [self.lessons[lesson].event for lesson in (steps[learned] - len(batch)).tolist()]
             labels = Coded(rows.labels.values, rows.labels.codes[learned])
             has_probabilities = np.array([bool(event.probabilities) for event in events])  # Not in format 1.
-            outcome.score(packing.published(events, labels, predictions.classes), has_probabilities)
+            outcome.score(unpacking.published(events, labels, predictions.classes), has_probabilities)
         return outcome, steps[published]
 
     def _own_labels(self) -> Coded:

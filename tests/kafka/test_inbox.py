@@ -197,6 +197,18 @@ def test_wrong_stamps_change_no_other_weight_under_a_half_life(how, seed):
 
 
 @pytest.mark.parametrize("topics", [1, 2])
+def test_stamps_of_producers_that_disagree_a_little_lose_no_label(topics):
+    rng = np.random.default_rng(topics)
+    records, classes = week(rng, 4000, NOW - 12 * DAY)
+    records = [(topic, document, stamp + rng.uniform(-HOUR, HOUR)) for topic, document, stamp in records]
+    records += [(EVENTS, event(None, -1), NOW - 2 * DAY)] * 100
+    records, ids = disturbed(rng, records, NOW, in_a_run=False)
+    run_through(worker := Worker(topics), rng, records, None)
+    learned = worker.learned()
+    assert {n for n, y in classes.items() if learned.get(n) != y} <= ids
+
+
+@pytest.mark.parametrize("topics", [1, 2])
 @pytest.mark.parametrize("last", [(EVENTS, event(None)), (LABELS, label("stray"))], ids=["event", "label"])
 def test_on_a_quiet_live_topic_one_record_ends_the_waits_that_are_over(topics, last):
     worker = Worker(topics, wait=60)
