@@ -54,7 +54,7 @@ class TopicReader:
         self._headers: dict[str, list[bytes | None]] = {name: [] for name in headers}
         self._stamps: Floats = np.empty(0)
         self._seen_at: Floats = np.empty(0)  # In real time.
-        self._end_before_fetch = end
+        self._first_end = self._end_before_fetch = end
 
     @property
     def cursor(self) -> Cursor:
@@ -69,6 +69,10 @@ class TopicReader:
     def is_in_backlog(self) -> bool:
         """By the end as it was before the last fetch, because a busy topic's end is always moving on."""
         return self._position < min(self._end_before_fetch, self.end)
+
+    @property
+    def has_grown(self) -> bool:
+        return max(self._position, self.end) > self._first_end
 
     @property
     def held(self) -> int:
@@ -157,9 +161,8 @@ class Inbox:
         if not records.values:
             return None
         caught_up = not any(reader.held or reader.is_in_backlog for reader in self.readers)
-        return records if self._half_life else records._replace(times=stamps), Timing(
-            stamps, clock, caught_up
-        )
+        timing = Timing(stamps, clock, caught_up, any(reader.has_grown for reader in self.readers))
+        return records if self._half_life else records._replace(times=stamps), timing
 
     def _merged(self, events_ready: _Ready, now: float) -> tuple[Records, Floats, Floats]:
         """Both topics by time, each in its own order, and only as far as the other is known."""

@@ -32,7 +32,8 @@ class Timing(NamedTuple):
 
     stamps: Floats  # Each record's own; NaN for none.
     clock: Floats  # The stream's time on reaching each record.
-    caught_up: bool  # No record is known to follow the batch.
+    caught_up: bool  # No record is known to follow the batch,
+    is_growing: bool = False  # but some have come since reading began.
 
 
 class Clock(msgspec.Struct, frozen=True):

@@ -68,8 +68,8 @@ class Matcher:
                 self._take_label(index, id, label, since)
             elif not check.has_passed and index in batch.faults:
                 self._note_fault(index, id)
-        # If labels come too late, and the last record is one, the rest of a bulk may be on its way.
-        if check.has_passed or (timing.caught_up and not (check.overdue and _LABEL in kinds[-1:])):
+        may_be_in_a_late_bulk = timing.is_growing and check.overdue and _LABEL in kinds[-1:]
+        if check.has_passed or (timing.caught_up and not may_be_in_a_late_bulk):
             self._expire()
         self._rows.tidy()
         return self._schedule

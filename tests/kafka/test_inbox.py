@@ -251,8 +251,7 @@ def test_labels_that_were_published_in_bulk_are_joined(topics, shuffled):
     worker.send(*[record for record in records if record[0] == EVENTS])
     worker.send(*(labels[n] for n in (rng.permutation if shuffled else range)(len(labels))))
     worker.restart()
-    worker.drain(rng).send((EVENTS, event(None, -1), worker.now))
-    learned = worker.drain().learned()
+    learned = worker.drain(rng).learned()
     assert all(learned.get(n) == y for n, y in classes.items() if y == "fraud")
     assert worker.fed.counts.defaulted > 1000
 
