@@ -22,6 +22,7 @@ from stream_gnb.stream.outcome import Counts
 from stream_gnb.stream.scorecard import Scorecard
 
 ALWAYS_SHOWN = ("lag", "predicted", "learned", "rejected", "waiting")
+SHOWN_IF_ANY = ("defaulted", "expired", "evicted", "orphans", "skipped", "tombstones", "left_out")
 
 
 class GroupStatus:
@@ -67,22 +68,12 @@ class GroupStatus:
         if self.threshold:
             label, probability = self.threshold
             state += f", and predicts {quoted(label)} from a probability of {probability}"
-        rest = (
-            ""
-            if self._all_time.rows
-            else " No prediction has had its label yet, so there is no quality to show."
-        )
+        rest = "" if self._all_time.rows else " No prediction has had its label yet."
         return f"Group {quoted(self.group)} {state}.{rest}"
 
     def tables(self) -> list[Table]:
-        # These three are in the table of quality, or follow from the others.
-        others = [
-            n for n, count in self._counts.items() if count and n not in ("accepted", "scored", "correct")
-        ]
-        counts = {
-            name.replace("_", " ").capitalize(): f"{self._counts[name]:,}"
-            for name in (*ALWAYS_SHOWN, *others)
-        }
+        shown = [*ALWAYS_SHOWN, *(name for name in SHOWN_IF_ANY if self._counts[name])]
+        counts = {name.replace("_", " ").capitalize(): f"{self._counts[name]:,}" for name in shown}
         tables = [Table.of([counts], range(len(counts)))]
         rare = is_rare(self._all_time, self.positive)
         if rows := [
@@ -96,8 +87,6 @@ class GroupStatus:
 
     def threshold_tables(self) -> list[Table]:
         rows = threshold_rows(self._recent, self.positive, self.threshold)
-        return (
-            [threshold_table(self.positive, rows, "recent labels")]
-            if rows and self.positive is not None
-            else []
-        )
+        if self.positive is None or not rows:
+            return []
+        return [threshold_table(self.positive, rows, "recent labels")]

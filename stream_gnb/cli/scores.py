@@ -1,5 +1,6 @@
 """What `compare` and `status` share: their flags, the JSON and the report."""
 
+import json
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -49,4 +50,5 @@ def write_report(path: Path, report: "Report") -> None:
 def print_json(summary: dict[str, Any]) -> None:
     import msgspec
 
-    click.echo(msgspec.json.format(msgspec.json.encode(summary)))
+    # msgspec knows our types, and json escapes every character that a terminal might obey.
+    click.echo(json.dumps(json.loads(msgspec.json.encode(summary)), indent=2))

@@ -1,8 +1,9 @@
 """Test-then-train: every model gets the same rows and labels, and is scored on the same ones."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from operator import methodcaller
 
 import msgspec
 
@@ -67,12 +68,8 @@ class Comparison:
         for batch in batches:
             # River's models take no weights.
             for part in parts(replace(batch, rows=replace(batch.rows, weights=None)), PART_ROWS):
-                yield [
-                    r
-                    for name, replay in self._replays.items()
-                    for r in self._take(name, replay.process(part))
-                ]
-        yield [r for name, replay in self._replays.items() for r in self._take(name, replay.finish())]
+                yield self._play(methodcaller("process", part))
+        yield self._play(Replay.finish)
         self._check_scored()
 
     @property
@@ -142,15 +139,19 @@ class Comparison:
         found = {name: timeline.whole.quality(self.positive) for name, timeline in self.timelines.items()}
         return {name: quality for name, quality in found.items() if quality}
 
-    def _take(self, name: str, outcomes: Iterable[Outcome]) -> Iterator[Reject]:
-        for outcome in outcomes:
-            for scored in outcome.scored:
-                self.timelines[name].record(scored)
-            if name == self._first:
-                self._mapping_check.observe(outcome)
-                self.counts += outcome.counts
-                self.rows_rejected += len(outcome.rejects)
-                yield from outcome.rejects
+    def _play(self, step: Callable[[Replay], Iterable[Outcome]]) -> list[Reject]:
+        """Take every model through one step."""
+        rejects: list[Reject] = []
+        for name, replay in self._replays.items():
+            for outcome in step(replay):
+                for scored in outcome.scored:
+                    self.timelines[name].record(scored)
+                if name == self._first:
+                    self._mapping_check.observe(outcome)
+                    self.counts += outcome.counts
+                    rejects += outcome.rejects
+        self.rows_rejected += len(rejects)
+        return rejects
 
     def _check_scored(self) -> None:
         labelled = self.counts.learned

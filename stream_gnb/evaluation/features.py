@@ -62,19 +62,14 @@ def feature_table(features: Sequence[FeatureStatus]) -> Table:
         }
         for feature in shown
     ]
-    notes = [f"Warning: {feature.warning}" for feature in shown if feature.warning] or [
-        "No feature has changed."
-    ]
+    notes = [f"Warning: {feature.warning}" for feature in shown if feature.warning]
+    notes = notes or ["No feature has changed."]
     if more := len(features) - len(shown):
         notes.append(f"{more:,} more are in the JSON.")
     return Table.of(rows, range(2, 7), "Features", notes)
 
 
 def _number(value: float | None) -> str:
-    return (
-        ""
-        if value is None or math.isnan(value)
-        else f"{value:,.0f}"
-        if 1e4 <= abs(value) < 1e9
-        else f"{value:.4g}"
-    )
+    if value is None or math.isnan(value):
+        return ""
+    return f"{value:,.0f}" if 1e3 <= abs(value) < 1e9 else f"{value:.4g}"

@@ -2,7 +2,6 @@
 
 from itertools import pairwise
 
-from stream_gnb.model import Coded
 from stream_gnb.stream.scorecard import Scorecard, Scored, joined
 
 MOST_BLOCKS = 32  # With more, they are joined in pairs. So a long stream has from half as many to this many.
@@ -19,18 +18,15 @@ class Timeline:
     def record(self, batch: Scored) -> None:
         for scored in joined([batch]):
             self.whole.record(scored)
-            classes, probabilities, predicted, (labels, codes) = scored
-            start, self._rows = self._rows, self._rows + len(predicted)
+            count = len(scored.predicted)
+            start, self._rows = self._rows, self._rows + count
             while self._rows > MOST_BLOCKS * self._block_rows:
                 self._join_pairs()
-            edges = range(-start % self._block_rows or self._block_rows, len(predicted), self._block_rows)
-            for first, stop in pairwise([0, *edges, len(predicted)]):
+            edges = range(-start % self._block_rows or self._block_rows, count, self._block_rows)
+            for first, stop in pairwise([0, *edges, count]):
                 if (start + first) // self._block_rows == len(self._blocks):
                     self._start_block()
-                part = slice(first, stop)
-                self._blocks[-1].record(
-                    Scored(classes, probabilities[part], predicted[part], Coded(labels, codes[part]))
-                )
+                self._blocks[-1].record(scored.part(first, stop))
 
     @property
     def blocks(self) -> list[Scorecard]:

@@ -101,7 +101,7 @@ class Changes(NamedTuple):
         )
 
     @property
-    def any(self) -> Bools:
+    def differs(self) -> Bools:
         return np.logical_or.reduce(self)
 
 

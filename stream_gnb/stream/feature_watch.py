@@ -17,12 +17,13 @@ from stream_gnb.stream.feature_sums import Changes, Sums, sums_like
 WINDOW = 100  # Sampled events.
 EVENTS_PER_STEP = 4_000  # All of a stream's first 4,000 events are sampled, half of the next, then a third,
 SPARSEST_SAMPLE = 20  # down to one in this many.
+ENOUGH_PAST = 500  # Sampled events. Once it has these, a watch looks only at the end of a large batch.
 MOST_WATCHED = 500  # Features, in order of arrival.
 WEIGHT_OF_A_MODEL = 1_000  # The most events that a model counts for, as the past of a new watch.
 # A feature's past all but stands still while it differs. So a warning stays until the change is undone, or
 # has lasted several times as long as all that came before it.
 WEIGHT_OF_A_CHANGE = 0.02
-_GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
+_GOLDEN_STEP = round(2**32 * (math.sqrt(5) - 1) / 2)
 _PAST, _PREVIOUS, _CURRENT = range(3)
 
 
@@ -68,15 +69,24 @@ class FeatureWatch:
                 self._sums[_PAST, :, place] = sums_like(events, known.share, known.mean, known.deviation)
 
     def observe(self, rows: Rows, events: Ints, unused: Mapping[str, int] | None = None) -> None:
-        """`events` picks the rows to watch. `unused` counts the fields that they had beside `rows`."""
+        """`events` picks the rows to watch, in order. `unused` counts the fields that `rows` leave out."""
         ranks = np.arange(self._events, self._events + len(events))
         self._events += len(events)
         # Steps of the golden ratio spread evenly, and cannot fall in step with a stream that takes turns.
         one_in = np.minimum(1 + ranks // EVENTS_PER_STEP, SPARSEST_SAMPLE)
-        sample = events[ranks * _GOLDEN_RATIO % 1 * one_in < 1]
-        shares = {name: min(count / len(events), 1) for name, count in (unused or {}).items() if len(events)}
+        sample = events[(ranks * _GOLDEN_STEP).astype(np.uint32) * one_in < 2**32]
+        unused = unused or {}
+        new = unused.keys() - self.unused
         while len(sample):
             room = WINDOW - int(self._sums[_CURRENT, 0, 0])
+            if self._sums[_PAST, 0, 0] >= ENOUGH_PAST:
+                sample = sample[-(room % WINDOW + WINDOW) :]  # What fills this window, and one whole one.
+            # Only a count is known of an unused field. A new one is taken to have begun near the end.
+            behind = len(events) - np.searchsorted(events, sample[:room]) if new else 0
+            shares = {
+                name: float(np.mean(behind <= count)) if name in new else min(count / len(events), 1)
+                for name, count in unused.items()
+            }
             self._add(rows.take(sample[:room]), shares)
             if len(sample) >= room:
                 self._turn_window()
@@ -86,7 +96,7 @@ class FeatureWatch:
         """A sentence for each feature that has changed."""
         past, recent = self._past_and_recent()
         changes, names, found = Changes.between(past, recent), list(self._places), {}
-        for place in np.flatnonzero(changes.any).tolist():
+        for place in np.flatnonzero(changes.differs).tolist():
             name = names[place]
             assert name is not None
             before, now = _seen(past, place), _seen(recent, place)
@@ -169,8 +179,8 @@ class FeatureWatch:
     def _turn_window(self) -> None:
         past, previous, current = self._sums
         # The window in which a change began does not show it yet, so the next one speaks for it too.
-        differs = Changes.between(Sums(*past), Sums(*current)).any
-        differs |= Changes.between(Sums(*past), Sums(*previous)).any
+        both = Sums(*self._sums[_PREVIOUS:].swapaxes(0, 1))
+        differs = Changes.between(Sums(*past), both).differs.any(axis=0)
         past += previous * np.where(differs, WEIGHT_OF_A_CHANGE, 1.0)
         previous[:], current[:] = current, 0
 

@@ -27,6 +27,10 @@ class Scored(NamedTuple):
     predicted: Ints  # An index into `classes`, or -1.
     labels: Coded
 
+    def part(self, start: int, stop: int) -> "Scored":
+        labels = Coded(self.labels.values, self.labels.codes[start:stop])
+        return Scored(self.classes, self.probabilities[start:stop], self.predicted[start:stop], labels)
+
 
 class Quality(msgspec.Struct, frozen=True):
     """The last four are those of `positive`, or without one the means over the classes."""
@@ -185,7 +189,9 @@ def _count(tally: Tally, scored: Scored) -> None:
     overruled = by_class.take(predicted * len(rows) + rows) < top
     right = (likelihood == top) & (overruled | (actual == predicted))
     bins = np.minimum(top * CONFIDENCE_BINS, CONFIDENCE_BINS - 1).astype(np.int64)
-    tally.confidence += [np.bincount(bins, weights, CONFIDENCE_BINS) for weights in (None, top, right)]
+    wrong_and_right = np.bincount(2 * bins + right, minlength=2 * CONFIDENCE_BINS).reshape(-1, 2)
+    sums = np.bincount(bins, top, CONFIDENCE_BINS)
+    tally.confidence += [wrong_and_right.sum(axis=1), sums, wrong_and_right[:, 1]]
     tally.add_histogram(Histogram.of(numbers[:known], by_class, numbers.take(actual)))
 
 
@@ -206,14 +212,14 @@ class LiveScorecard:
         self._packed: dict[Scorecard, bytes] = {}
 
     def record(self, scored: Scored) -> None:
-        if self._current_rows >= WINDOW:
-            self._older.add(self._previous)
-            self._packed.pop(self._older, None)
-            self._packed.pop(self._previous, None)
-            self._previous, self._current, self._current_rows = self._current, Scorecard(), 0
-        if rows := np.count_nonzero(scored.labels.codes >= 0):
-            self._current.record(scored)
-            self._current_rows += int(rows)
+        labelled = np.flatnonzero((scored.labels.codes >= 0) & (scored.predicted >= 0))
+        while len(labelled):
+            if self._current_rows >= WINDOW:
+                self._turn_window()
+            room = WINDOW - self._current_rows
+            taken, labelled = labelled[:room], labelled[room:]
+            self._current.record(scored.part(taken[0], taken[-1] + 1))
+            self._current_rows += len(taken)
             self._packed.pop(self._current, None)
 
     @property
@@ -244,3 +250,9 @@ class LiveScorecard:
             raise ValueError(f"the scorecard is damaged: {error}") from None
         live._current_rows = live._current.rows
         return live
+
+    def _turn_window(self) -> None:
+        self._older.add(self._previous)
+        self._packed.pop(self._older, None)
+        self._packed.pop(self._previous, None)
+        self._previous, self._current, self._current_rows = self._current, Scorecard(), 0

@@ -148,7 +148,7 @@ def test_ctrl_c_ends_it_with_130(launch, tmp_path):
 def test_a_label_cannot_steer_the_terminal(tmp_path):
     stream = write(tmp_path / "escapes.jsonl", ["[bold]ok"] * 9 + ["\x1b[2J\u202e[/]"])
 
-    printed = cli("compare", stream, color=True).output
+    printed = cli("compare", stream, color=True).output + cli("compare", stream, "--json").output
 
     assert not {"\x1b", "\u202e"} & set(printed)
     assert "[bold]ok" in printed

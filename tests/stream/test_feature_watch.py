@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from stream_gnb.model import Coded, Rows, StreamingGNB
-from stream_gnb.stream.feature_watch import MOST_WATCHED, FeatureWatch
+from stream_gnb.stream.feature_watch import MOST_WATCHED, WINDOW, FeatureWatch
 
 
 def payments(count, seed=0):
@@ -76,9 +76,18 @@ def test_a_change_is_warned_of_soon_for_long_and_until_it_is_undone(watch, name,
 def test_a_change_that_lasts_becomes_the_normal(watch):
     columns = payments(150_000)
 
-    watched(watch, rows_of(columns | {"kilograms": columns["kilograms"] * 2.2}), size=50_000)
+    watched(watch, rows_of(columns | {"kilograms": columns["kilograms"] * 2.2}), size=1_500)
 
     assert not watch.warnings()
+
+
+def test_a_large_batch_is_judged_by_its_end_at_the_cost_of_a_window(watch, monkeypatch):
+    columns, taken, take = payments(30_000), [], Rows.take
+    columns["amount"][-2_000:] *= 100
+    monkeypatch.setattr(Rows, "take", lambda rows, some: taken.append(len(some)) or take(rows, some))
+
+    assert list(watched(watch, rows_of(columns), size=30_000)) == ["amount"]
+    assert sum(taken) < 2 * WINDOW
 
 
 def test_a_renamed_field_has_vanished_and_appeared(watch):
@@ -95,6 +104,14 @@ def test_a_renamed_field_has_vanished_and_appeared(watch):
     }
 
 
+def test_an_unused_field_that_begins_inside_a_large_batch_has_appeared():
+    watch = FeatureWatch()
+
+    watch.observe(rows_of(payments(9_000)), np.arange(9_000), {"device": 4_000})
+
+    assert "in 100% of recent events" in watch.warnings()["device"]
+
+
 def test_a_model_is_the_past_of_a_new_watch():
     columns, model = payments(3_000), StreamingGNB(calibrated=False)
     model.process_rows(rows_of(columns, labels=Coded.of([0, 1] * 1_500)), {})
@@ -106,14 +123,14 @@ def test_a_model_is_the_past_of_a_new_watch():
     assert set(watched(FeatureWatch(model), rows_of(fresh))) == {"amount", "kilograms", "kg"}
 
 
-def test_batch_size_sparseness_and_restarts_change_nothing():
+def test_smaller_batches_sparseness_and_restarts_change_nothing():
     dense = rows_of(payments(9_000))
     present = ~np.isnan(dense.values)
     starts = np.append(0, present.sum(axis=1).cumsum())
     sparse = Rows(dense.names, dense.values[present], columns=present.nonzero()[1], starts=starts)
     whole, pieces = FeatureWatch(), FeatureWatch()
 
-    whole.observe(dense, np.arange(9_000))
+    watched(whole, dense, size=100)
     for events in np.array_split(np.arange(9_000), 140):
         pieces.observe(sparse, events)
         pieces = FeatureWatch.from_bytes(pieces.to_bytes())

@@ -154,7 +154,7 @@ def test_recent_figures_forget_and_those_of_all_time_do_not():
     truth[3 * WINDOW :] = probabilities[3 * WINDOW :].argmax(axis=1)
     scored = list(batches(truth, probabilities, 500))
 
-    for live in (filled(LiveScorecard(), scored), restarted_after_each(scored)):
+    for live in (filled(LiveScorecard(), batches(truth, probabilities, 10**6)), restarted_after_each(scored)):
         assert (live.recent.quality().accuracy, live.all_time.quality().accuracy) == (1, 0.4)
 
 
