@@ -3,26 +3,43 @@
 from collections.abc import Sequence
 from typing import Any
 
+import polars as pl
+
 from stream_gnb.formats.flatten import DEEPEST_LEVEL
 from stream_gnb.formats.table import Column, Declared, Table, as_list
 from stream_gnb.plan.names import find_column, unwrapped
+from stream_gnb.plan.numbers import NumberReader
 from stream_gnb.plan.plan import Plan
+from stream_gnb.plan.roles import Role
 from stream_gnb.plan.values import first_given, key_text
 
 
 class Keeper:
     def __init__(self, plan: Plan, paths: Sequence[str], headers: Sequence[str]) -> None:
+        self._plan, self._numbers = plan, NumberReader(plan.missing)
         self._paths, self._headers = {path: _spellings(plan, path) for path in paths}, headers
 
     def read(self, table: Table) -> dict[str, Sequence[Any]]:
         kept: dict[str, Sequence[Any]] = {}
         for path, spellings in self._paths.items():
-            columns = [values for spelt in spellings if (values := _values(table, spelt)) is not None]
+            columns = [values for spelt in spellings if (values := self._column(table, spelt)) is not None]
             kept[path] = as_list(first_given(columns)) if columns else [None] * len(table)
         headers = (table.records and table.records.headers) or {}
         for name in self._headers:
             kept[name] = list(map(key_text, headers.get(name) or [None] * len(table)))
         return kept
+
+    def _column(self, table: Table, path: str) -> Column | None:
+        """Delimited text has no types, so there a numeric feature is kept as the number that it reads as."""
+        column, name = _values(table, path), self._plan.name_of(path)
+        if (
+            getattr(column, "dtype", None) != pl.String
+            or self._plan.roles.get(name) != Role.NUMBER
+            or table.records
+        ):
+            return column
+        numbers, _ = self._numbers.read([column], self._plan.style_of(name))
+        return pl.Series(numbers, nan_to_null=True)
 
 
 def _spellings(plan: Plan, path: str) -> list[str]:

@@ -171,3 +171,9 @@ def test_an_envelopes_own_field_may_be_kept_and_is_never_learned():
     for plan in (planned([EVENT]), guess_plan(rows, EventMapping())):
         read = BatchReader(plan, keep=("lsn",)).read(rows)
         assert (described(read), read.kept, read.unused) == ([("a", FEATURES, "ok")], {"lsn": [7]}, {})
+
+
+def test_a_number_from_delimited_text_is_kept_as_a_number():
+    rows = table_of_frame(pl.DataFrame({"amount": [" 6,77", "NA"], "country": ["FR", "NA"]}), [1, 2])
+    reader = BatchReader(guess_plan(rows, EventMapping(), fixed_columns=True), keep=("amount", "country"))
+    assert reader.read(rows).kept == {"amount": [6.77, None], "country": ["FR", "NA"]}
