@@ -1,0 +1,62 @@
+"""Envelopes from a JSON Lines file to the saved model."""
+
+from pathlib import Path
+
+import pytest
+
+from stream_gnb import StreamingGNB
+from tests.files.running import as_json_lines, stream_gnb
+
+RECORDED = Path(__file__).with_name("debezium")
+
+
+def change(op, id, amount, label=None):
+    row = {"id": id, "amount": amount, "label": label}
+    return {"op": op, "before": row if op == "d" else None, "after": None if op == "d" else row}
+
+
+@pytest.fixture
+def run(tmp_path):
+    def run_and_load(content, *options):
+        (tmp_path / "changes.jsonl").write_text(content)
+        ran = stream_gnb("run", tmp_path / "changes.jsonl", "--model", tmp_path / "model.gnb", *options)
+        return ran, StreamingGNB.load(tmp_path / "model.gnb") if ran.status == 0 else None
+
+    return run_and_load
+
+
+@pytest.mark.parametrize("converter", ["schemas", "bare"])
+@pytest.mark.parametrize(
+    "paths",
+    ["--label is_fraud", "--features payload.after --id payload.after.id --label payload.after.is_fraud"],
+    ids=["by column", "by whole path"],
+)
+def test_a_row_is_one_prediction_and_one_label(run, converter, paths):
+    late = "--label-wait-seconds 60 --label-default false --ignore created_at --keep payload.source.table"
+    ran, model = run((RECORDED / f"{converter}.jsonl").read_text(), *paths.split(), *late.split())
+    kept = {"payload.source.table": "payments"}
+    assert [(prediction["id"], prediction["kept"]) for prediction in ran.predictions] == [
+        (1, kept),
+        (2, kept),
+    ]
+    assert model.class_counts == {True: 1, False: 1}
+    assert set(model.features) == {"amount", "rate", "age_days", "channel"}
+    assert (model.mean(True, "amount"), model.mean(False, "amount")) == (900, 12.5)
+
+
+def test_without_a_wait_updates_and_deletes_are_skipped_and_that_is_said_once(run):
+    changes = [change("c", 1, 12.5, "ok"), *[change("u", 1, 13.0, "ok")] * 2, change("d", 1, 13.0, "ok")]
+    ran, model = run(as_json_lines(changes))
+    assert (len(ran.predictions), ran.rejects, model.class_counts) == (1, {}, {"ok": 1})
+    assert ran.stderr.count("--label-wait-seconds") == 1
+
+
+@pytest.mark.parametrize("options", [(), ("--features", "payload")])
+def test_a_connect_payload_is_learned(run, options):
+    envelope = {"schema": {"type": "struct"}, "payload": {"id": 1, "amount": 12.5, "label": "ok"}}
+    assert run(as_json_lines([envelope]), *options)[1].mean("ok", "amount") == 12.5
+
+
+def test_a_decimal_with_no_schema_names_the_connectors_setting(run):
+    ran, _ = run(as_json_lines([change("c", 1, "BOI=", "ok"), change("c", 2, "AV+Q", "ok")]))
+    assert ["decimal.handling.mode" in reason for reason in ran.rejects.values()] == [True, True]
