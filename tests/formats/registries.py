@@ -4,6 +4,7 @@ import base64
 import io
 import json
 import pickle
+import random
 import subprocess
 import sys
 import threading
@@ -158,3 +159,17 @@ def debezium_records(converter, registry):
         registry.add(schema, subject=name)
     head = registry.add(recorded["schema"], references=recorded["references"])
     return [head + bytes.fromhex(body) for body in recorded["bodies"]]
+
+
+def assert_changed_bytes_read_alike(reader, decoder, head, good):
+    """A record whose bytes were changed at random must read the same alone as in a batch."""
+    pick, as_columns = random.Random(1), 0
+    for _ in range(200):
+        body = bytearray(good)
+        place = pick.randrange(len(body))
+        body[place : place + pick.randrange(3)] = pick.randbytes(pick.randrange(3))
+        bodies = [bytes(body)] + [good] * (MANY - 1)
+        as_columns += decoder.frame(bodies) is not None
+        alone, together = (rows(reader.read(records([head + b for b in bodies[:n]])))[0] for n in (1, MANY))
+        assert alone == together
+    assert 30 < as_columns < 170

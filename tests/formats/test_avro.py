@@ -1,4 +1,4 @@
-import random
+import json
 import uuid
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
@@ -8,7 +8,14 @@ import pytest
 from stream_gnb.formats.avro import AvroDecoder
 from stream_gnb.formats.registry import Schema
 from stream_gnb.formats.table import Declared
-from tests.formats.registries import MANY, avro_bytes, avro_record, kinds_under_a_memory_cap, records, rows
+from tests.formats.registries import (
+    MANY,
+    assert_changed_bytes_read_alike,
+    avro_bytes,
+    avro_record,
+    kinds_under_a_memory_cap,
+    rows,
+)
 
 NOON = datetime(2024, 5, 1, 12, 0, 0, 250_000, UTC)
 BATCH_SIZES = pytest.mark.parametrize("size", [1, MANY], ids=["record", "batch"])
@@ -119,19 +126,9 @@ def test_a_damaged_body_is_rejected_and_its_neighbours_are_read(registry, size, 
 
 
 def test_a_batch_reads_as_its_records_do_one_by_one(registry):
-    """Bytes are changed at random, and what is still a record must not depend on which library read it."""
-    head, reader, random_ = registry.add(PAYMENT), registry.reader(), random.Random(1)
-    decoder = AvroDecoder(Schema("AVRO", registry.entries["/schemas/ids/1"]["schema"], {}))
-    good, as_columns = avro_bytes(PAYMENT, STORED), 0
-    for _ in range(200):
-        body = bytearray(good)
-        place = random_.randrange(len(body))
-        body[place : place + random_.randrange(3)] = random_.randbytes(random_.randrange(3))
-        bodies = [bytes(body)] + [good] * (MANY - 1)
-        as_columns += decoder.frame(bodies) is not None
-        alone, together = (rows(reader.read(records([head + b for b in bodies[:n]])))[0] for n in (1, MANY))
-        assert alone == together
-    assert 30 < as_columns < 170
+    head = registry.add(PAYMENT)
+    decoder = AvroDecoder(Schema("AVRO", json.dumps(PAYMENT), {}))
+    assert_changed_bytes_read_alike(registry.reader(), decoder, head, avro_bytes(PAYMENT, STORED))
 
 
 def test_records_that_claim_too_much_are_refused_under_a_memory_cap(registry):

@@ -1,4 +1,3 @@
-import random
 from datetime import UTC, datetime
 
 import pytest
@@ -6,7 +5,14 @@ import pytest
 from stream_gnb.formats.protobuf import ProtobufFile
 from stream_gnb.formats.registry import Schema
 from stream_gnb.formats.table import Declared
-from tests.formats.registries import MANY, compile_proto, kinds_under_a_memory_cap, records, rows
+from tests.formats.registries import (
+    MANY,
+    assert_changed_bytes_read_alike,
+    compile_proto,
+    kinds_under_a_memory_cap,
+    records,
+    rows,
+)
 
 BATCH_SIZES = pytest.mark.parametrize("size", [1, MANY], ids=["record", "batch"])
 PAYMENT = """
@@ -160,19 +166,9 @@ def test_a_reference_cannot_name_a_file_outside_the_compilers_folder(registry, t
 
 
 def test_a_batch_reads_as_its_records_do_one_by_one(registry, payment):
-    """Bytes are changed at random, and what is still a record must not depend on which library read it."""
-    head, reader, random_ = registry.add(PAYMENT, "PROTOBUF") + b"\0", registry.reader(), random.Random(1)
+    head, good = registry.add(PAYMENT, "PROTOBUF") + b"\0", payment[1](**STORED).SerializeToString()
     decoder = ProtobufFile(Schema("PROTOBUF", PAYMENT, {})).decoder([0])
-    good, as_columns = payment[1](**STORED).SerializeToString(), 0
-    for _ in range(200):
-        body = bytearray(good)
-        place = random_.randrange(len(body))
-        body[place : place + random_.randrange(3)] = random_.randbytes(random_.randrange(3))
-        bodies = [bytes(body)] + [good] * (MANY - 1)
-        as_columns += decoder.frame(bodies) is not None
-        alone, together = (rows(reader.read(records([head + b for b in bodies[:n]])))[0] for n in (1, MANY))
-        assert alone == together
-    assert 30 < as_columns < 170
+    assert_changed_bytes_read_alike(registry.reader(), decoder, head, good)
 
 
 def test_records_that_claim_too_much_are_refused_under_a_memory_cap(registry):
