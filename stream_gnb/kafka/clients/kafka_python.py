@@ -1,5 +1,6 @@
 """The client port on kafka-python 3.0. Each workaround names the client's fault that it guards."""
 
+import gc
 import time
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
@@ -14,7 +15,7 @@ from kafka.coordinator.assignors.range import RangePartitionAssignor
 
 from stream_gnb.kafka.clients import port
 from stream_gnb.kafka.clients.kafka_python_guards import PartitionRecords, connect, flush, translated, within
-from stream_gnb.kafka.clients.polling import FIRST_SLICE, take_up_to
+from stream_gnb.kafka.clients.polling import FIRST_SLICE, POLL_BYTES, take_up_to
 from stream_gnb.kafka.clients.port import CALL_TIMEOUT_SECONDS, Assignment, Fetched, Partition
 from stream_gnb.kafka.errors import ClientError, Refusal, access_denied, no_transactions
 from stream_gnb.kafka.passthrough import ClientKind
@@ -138,6 +139,7 @@ class Consumer(kafka.ConsumerRebalanceListener):
         self._consumer._fetcher.PartitionRecords = PartitionRecords
         self._in_group = in_group
         self._headers = headers
+        self._uncollected_bytes = 0
         self._positions: dict[Partition, int] = {}
         self.assignment: Assignment | None = None
 
@@ -195,7 +197,19 @@ class Consumer(kafka.ConsumerRebalanceListener):
         # The first records were fetched during the last commit. Wait a moment for the next fetch too, or
         # every batch would be a whole commit late.
         first = take(min(FIRST_SLICE, max_records), timeout_seconds * 1000)
-        return first and first + take_up_to(max_records - len(first), take, _size)
+        records = first and first + take_up_to(max_records - len(first), take, _size)
+        self._collect_garbage_after(records)
+        return records
+
+    def _collect_garbage_after(self, records: list[Any]) -> None:
+        """Any poll that times out leaves a cycle, which holds on to its callers' frames and their batch.
+
+        The collector counts objects, so by itself it would let gigabytes of large records pile up.
+        """
+        self._uncollected_bytes += _size(records)
+        if self._uncollected_bytes > POLL_BYTES // 4:
+            self._uncollected_bytes = 0
+            gc.collect(1)
 
     def pause(self, partition: Partition) -> None:
         self._consumer.pause(TopicPartition(*partition))

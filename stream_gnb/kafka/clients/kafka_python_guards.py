@@ -69,6 +69,8 @@ def connect(client_class: Callable[..., T], options: Mapping[str, Any]) -> T:
 
     def watched_network(**config: Any) -> KafkaNetClient:
         networks.append(network := KafkaNetClient(**config))
+        # The client loses this option on the way, and would bring a deleted topic back by asking about it.
+        network._manager.cluster.config["allow_auto_create_topics"] = False
         get_connection = network._manager.get_connection
 
         def watched_connection(*arguments: Any, **keywords: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import logging
 import subprocess
+from contextlib import suppress
 from importlib import import_module
 
 import pytest
@@ -9,6 +10,7 @@ from confluent_kafka.admin import ConfigResource
 
 from stream_gnb.kafka import BrokerUnavailable, Refusal
 from stream_gnb.kafka.clients import Clients
+from stream_gnb.kafka.clients.port import Partition
 from stream_gnb.kafka.errors import ClientError
 from stream_gnb.kafka.topics import prepare_topics
 from stream_gnb.kafka.waiting import Waiter
@@ -120,9 +122,21 @@ def test_a_topic_that_the_broker_forgets_for_a_while_is_waited_for(new_group, cl
 def test_a_worker_whose_input_is_deleted_gives_up_only_after_the_outage_timeout(new_group):
     group = new_group(outage_timeout_seconds=1)
     group.feed(20)
+    del group.producer  # It would create the topic again.
     worker = group.start().wait_for("commit")
     group.delete_topic(group.settings.input_topic)
     worker.wait_for(f"{BrokerUnavailable.__name__}: Giving up after").wait_for("is gone")
+
+
+@each_client
+def test_reading_a_deleted_topic_does_not_create_it(new_group, client):
+    group = new_group(client=client)
+    missing = Partition(f"{group.settings.group_id}-deleted", 0)
+    with Clients(group.settings) as clients, suppress(ClientError):
+        consumer = clients.consumer(in_group=False)
+        consumer.read_from({missing: 0})
+        consumer.poll(1, 1)
+    assert group.partitions(missing.topic) == 0
 
 
 def test_one_node_that_wants_three_replicas_names_the_setting(new_group, start_broker):
