@@ -5,6 +5,7 @@ import uuid
 
 import pytest
 from click.testing import CliRunner
+from kafka import KafkaAdminClient
 from msgspec.structs import replace
 
 from stream_gnb import StreamingGNB
@@ -95,6 +96,21 @@ def test_the_documented_acls_suffice_and_no_secret_gets_out(secured, owner, clie
     assert (len(predictions), len(dead_letters), len(state) > 1) == (50, 1, True)
     model_file = (tmp_path / "model.gnb").read_bytes()
     assert_no_secret(str([served.output, exported.output, predictions, dead_letters, state, model_file]))
+
+
+@each_client
+def test_they_cover_a_reset_and_a_state_topic_that_cannot_be_put_right(secured, owner, client, tmp_path):
+    config = {"cleanup.policy": "compact", "delete.retention.ms": "60000"}
+    with KafkaAdminClient(bootstrap_servers=owner.bootstrap_servers) as admin:
+        admin.create_topics({owner.state_topic_name: {"num_partitions": 2, "configs": config}})
+    secured.grant_documented_acls(owner)
+    settings = login(secured, owner, client, "PLAIN") | {"connect_timeout_seconds": "30"}
+
+    served = invoke(settings, "serve", "--idle-timeout", 0)
+    assert served.exit_code == 0, served.output
+    assert "has delete.retention.ms=60000" in served.output
+    reset = invoke(settings, "reset", "--save-to", tmp_path / "old.gnb")
+    assert reset.exit_code == 0, reset.output
 
 
 @each_client
