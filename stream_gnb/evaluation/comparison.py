@@ -54,8 +54,9 @@ class Comparison:
         self.timelines = {name: Timeline() for name in names}
         self._asked = threshold.label if threshold and positive is None else positive
         self._models = {name: contender(name, categorical) for name in names}
+        warnings: set[str] = set()
         self._replays = {
-            name: Replay(Processor(model, plan, threshold=threshold), late_labels, delay)
+            name: Replay(Processor(model, plan, threshold=threshold, warnings=warnings), late_labels, delay)
             for name, model in self._models.items()
         }
         self._first = names[0]

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
@@ -34,6 +34,7 @@ class WorkerSettings:
     threshold: Threshold | None
     registry: RegistrySettings | None
     reword: Callable[[str], str]  # For the reasons in dead letters.
+    warnings: set[str] = field(default_factory=set)  # Those logged so far, for any partition.
 
     def __post_init__(self) -> None:
         if self.kafka.label_topic and not self.joins_labels:
@@ -73,7 +74,7 @@ class WorkerSettings:
         )
 
     def processor(self, model: StreamingGNB, plan: Plan) -> Processor:
-        return Processor(model, plan, reasons=self.reasons, threshold=self.threshold)
+        return Processor(model, plan, reasons=self.reasons, threshold=self.threshold, warnings=self.warnings)
 
     def noted_in(self, manifest: Manifest) -> Manifest:
         """The manifest with those of these settings that may change at any start."""

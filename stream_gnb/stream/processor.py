@@ -1,13 +1,14 @@
 """The path of every batch, from a file or a topic: screen, join, predict and learn, score."""
 
 import logging
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
 
 from stream_gnb.errors import Fault, InvalidSetting, listed, quoted
 from stream_gnb.formats.kinds import Kind
-from stream_gnb.model import Bools, Coded, Feature, Label, Rows, StreamingGNB, Threshold
+from stream_gnb.model import Bools, Coded, Feature, Label, Predictions, Rows, StreamingGNB, Threshold
 from stream_gnb.plan import Fields, Plan
 from stream_gnb.plan.batch import Batch
 from stream_gnb.plan.mapping import MISSING_WORDS
@@ -36,6 +37,7 @@ class Processor:
     """Predicts each event, and learns it when it has its label. Batch size changes no answer.
 
     With `check_names` set, it raises `InvalidObservation` until it has met a feature that the model knows.
+    Each warning is logged once by all the processors that share a set of `warnings`.
     """
 
     def __init__(
@@ -46,6 +48,7 @@ class Processor:
         learn: bool = True,
         reasons: int = 0,
         threshold: Threshold | None = None,
+        warnings: set[str] | None = None,
     ) -> None:
         self.model = model
         self.check_names = False
@@ -54,7 +57,7 @@ class Processor:
         self._reasons = min(reasons, MOST_REASONS)
         self._missing = frozenset(plan.missing if plan else MISSING_WORDS)
         self._has_times = True  # As a topic's records do.
-        self._has_warned_of_updates = False
+        self._warnings = set() if warnings is None else warnings
 
     def process(
         self,
@@ -71,7 +74,8 @@ class Processor:
         """
         # 1. Spell labels and categories as the model does, and set aside what cannot be used.
         self._has_times = batch.rows.times is not None
-        batch = self._canonical(batch, join.default if isinstance(join, LabelJoin) else None)
+        default = join.default if isinstance(join, LabelJoin) else None
+        batch = self._canonical(batch, default)
         if self.check_names:
             self.check_names = not self.model.check_names(batch.rows)
         if not isinstance(join, LabelJoin):
@@ -86,6 +90,8 @@ class Processor:
         predictions, refused = process_with_shard(
             self.model, shard, taught, {}, reasons=self._reasons, threshold=self._threshold
         )
+        if default is not None and self._learn:
+            self._withhold_until_known(default, predictions)
 
         # 4. Give each record its prediction or its reject, and score those whose labels are known.
         if schedule is None:
@@ -121,9 +127,10 @@ class Processor:
             batch.faults.setdefault(index, _NOTHING_WAITS)
         updates, labels = batch.kinds == Kind.UPDATE, batch.rows.labels
         batch.kinds = np.where(updates, np.int8(Kind.SKIPPED), batch.kinds)
-        if labels and not self._has_warned_of_updates and (labels.codes[updates] >= 0).any():
-            self._has_warned_of_updates = True
-            log.warning("Updates of rows are skipped. To learn the labels in them, set `label_wait_seconds`.")
+        if labels and (labels.codes[updates] >= 0).any():
+            self._warn_once(
+                "Updates of rows are skipped. To learn the labels in them, set `label_wait_seconds`."
+            )
 
     def _schedule(self, batch: Batch, join: LabelJoin | Delay, timing: Timing | None) -> Schedule:
         # A record that is wrong must be refused before it waits, while its bytes are at hand.
@@ -143,15 +150,42 @@ class Processor:
         return Matcher(join, batch, timing).schedule(events, self.model.classes)
 
     def _check_default(self, default: Label | None) -> None:
-        priors = None if default is None else self.model.priors
-        if priors and canonical(Coded.of([default]), priors, ()).values[0] not in priors:
+        if (
+            default is not None
+            and (priors := self.model.priors)
+            and _spelt_as_in(priors, default) not in priors
+        ):
             raise InvalidSetting(
                 f"`label_default` is {quoted(default)}, which is not among the priors' {listed(priors)}. "
                 "Give it a prior."
             )
 
+    def _withhold_until_known(self, default: Label, predictions: Predictions) -> None:
+        """In the first wait only the other classes are learned, so every event would get one of those."""
+        known_from = dict(zip(predictions.classes, predictions.known_from.tolist(), strict=True))
+        if first := known_from.get(_spelt_as_in(known_from, default), len(predictions)):
+            if (predictions.best[:first] >= 0).any():
+                self._warn_once(
+                    f"Predictions are null until the first wait is over and the class {quoted(default)} has "
+                    "been learned. Start from a trained model to have them at once."
+                )
+            predictions.best[:first], predictions.probabilities[:first] = -1, 0
+            predictions.known_from = np.maximum(predictions.known_from, first)
+            if predictions.reasons:
+                predictions.reasons[:first] = [{} for _ in predictions.reasons[:first]]
+
+    def _warn_once(self, message: str) -> None:
+        if message not in self._warnings:
+            self._warnings.add(message)
+            log.warning("%s", message)
+
     def _is_dropped(self, name: Feature) -> bool:
         return self._fields is not None and self._fields.drops(name)
+
+
+def _spelt_as_in(classes: Collection[Label], label: Label) -> Label:
+    spelt: Label = canonical(Coded.of([label]), classes, ()).values[0]
+    return spelt
 
 
 def _is_event(batch: Batch) -> Bools:

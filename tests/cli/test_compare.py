@@ -120,7 +120,7 @@ def test_the_first_wait_for_a_default_class_does_not_spoil_the_thresholds(tmp_pa
     late = ["--time", "at", "--label-wait-seconds", 200, "--label-default", "ok"]
     summary = json.loads(cli("compare", path, *late, "--json", "--report", tmp_path / "report.html").stdout)
 
-    assert summary["models"][0]["precision"] < 0.5
+    assert summary["models"][0]["precision"] > 0.9
     assert any(row["precision"] > 0.9 and row["recall"] > 0.7 for row in summary["thresholds"])
     assert "second half" in "".join(Page(tmp_path / "report.html").texts)
 

@@ -65,6 +65,16 @@ def test_no_label_in_time_means_the_default_class():
     assert (model.class_counts, fed.counts.defaulted) == ({0: 1, 1: 1}, 1)
 
 
+@pytest.mark.parametrize("size", [1, 3, 100])
+def test_nothing_is_predicted_until_the_default_class_has_been_learned(size, caplog):
+    documents = [event(1, 9), label(1, "fraud"), event(2), event(3), label(3, "fraud"), event(4), event(5)]
+    processor = Processor(StreamingGNB(), reasons=1)
+    fed = feed(processor, documents, size, [0, 1, 2, 3, 4, 20, 20], new_join(default="ok"))
+    answers = [(p["prediction"] is not None, len(p["probabilities"])) for p in fed.predictions]
+    assert answers == [(False, 0)] * 3 + [(True, 2)] * 2
+    assert (fed.counts.scored, caplog.text.count("Predictions are null")) == (0, 1)
+
+
 def test_the_default_class_may_be_a_word_for_missing():
     model, *_ = run([event(1), event(2), label(2, "None"), event(3)], times=[0, 1, 2, 20], default="None")
     assert model.class_counts == {"None": 2}
@@ -158,7 +168,9 @@ def test_a_finished_row_is_remembered_across_a_restart_but_does_not_count_as_wai
 
 
 def test_without_a_wait_labels_in_updates_are_skipped_and_that_is_said_once(caplog):
-    fed = feed(Processor(StreamingGNB()), [change("c", 1), *[change("u", 1, y="a")] * 3, change("d", 1)], 1)
+    changes, warnings = [change("c", 1), *[change("u", 1, y="a")] * 3, change("d", 1)], set()
+    for _ in range(2):
+        fed = feed(Processor(StreamingGNB(), warnings=warnings), changes, 1)
     assert (fed.counts.predicted, fed.counts.learned, fed.counts.skipped, fed.rejects) == (1, 0, 4, [])
     assert caplog.text.count("label_wait_seconds") == 1
 
