@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from stream_gnb.cli.flags import as_flags
 from stream_gnb.cli.options import config_option, connection_options, group_options
 
 
@@ -21,7 +22,7 @@ from stream_gnb.cli.options import config_option, connection_options, group_opti
 def command(output: Path, **options: Any) -> None:
     """Write the merged model of a running or stopped group to a model file.
 
-    The model's settings come from Kafka. Only the connection and the group are needed.
+    The model's settings and its plan come from Kafka. Only the connection and the group are needed.
 
     \b
     Example:
@@ -32,7 +33,7 @@ def command(output: Path, **options: Any) -> None:
     from stream_gnb.service.logs import logging_to_stderr
 
     settings = load_settings(options)
-    with logging_to_stderr(settings.monitoring):
+    with logging_to_stderr(settings.monitoring, reword=as_flags):
         model = export_model(settings.kafka)
     model.save(output)
     click.echo(

@@ -1,6 +1,8 @@
 """`stream-gnb serve`: predict and learn from a Kafka topic."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -87,26 +89,33 @@ def command(dry_run: bool, **options: Any) -> None:
       stream-gnb serve --bootstrap-servers 127.0.0.1:9092 --group-id fraud \\
         --input-topic payments --output-topic payment-predictions
     """
-    with StopRequest() as stop:
-        from stream_gnb.cli.settings import load_settings
-        from stream_gnb.service.logs import logging_to_stderr
+    if dry_run:
+        with _settings_and_log(options) as settings:
+            _show_dry_run(worker_maker(settings)())
+        return
+    with StopRequest() as stop, _settings_and_log(options) as settings:
         from stream_gnb.service.supervisor import run_workers
 
-        settings = load_settings(options)
-        with logging_to_stderr(settings.monitoring, reword=as_flags):
-            try:
-                make_worker = worker_maker(settings)
-                if dry_run:
-                    _show_dry_run(make_worker())
-                else:
-                    run_workers(
-                        make_worker, settings.serve.workers, settings.monitoring, stop, reword=as_flags
-                    )
-            except StreamGNBError as error:
-                if settings.monitoring.log_format == "plain":
-                    raise
-                log.error("%s", error)
-                raise SystemExit(1) from None
+        run_workers(
+            worker_maker(settings), settings.serve.workers, settings.monitoring, stop, reword=as_flags
+        )
+
+
+@contextmanager
+def _settings_and_log(options: dict[str, Any]) -> Iterator["Settings"]:
+    """If the log is JSON, so is the error that ends the command."""
+    from stream_gnb.cli.settings import load_settings
+    from stream_gnb.service.logs import logging_to_stderr
+
+    settings = load_settings(options)
+    with logging_to_stderr(settings.monitoring, reword=as_flags):
+        try:
+            yield settings
+        except StreamGNBError as error:
+            if settings.monitoring.log_format == "plain":
+                raise
+            log.error("%s", error)
+            raise SystemExit(1) from None
 
 
 def _show_dry_run(worker: "Worker") -> None:
@@ -132,7 +141,7 @@ def worker_maker(settings: "Settings") -> "partial[Worker]":
 
     if settings.model.half_life is not None:
         raise InvalidSetting(
-            "half_life counts rows, which cannot be merged across partitions. Use half_life_seconds."
+            "`half_life` counts rows, which cannot be merged across partitions. Use `half_life_seconds`."
         )
     given = {name.removesuffix("_seconds") for name in settings.given}
     arguments = settings.model.build().settings.arguments()

@@ -51,11 +51,9 @@ class WorkerSettings:
 
     @property
     def fingerprint(self) -> str:
-        mapping, has_registry = (
-            replace(self.mapping, keep=(), keep_header=()),
-            self.registry and self.registry.url,
-        )
-        decisive = (mapping, self.late_labels, self.kafka.label_topic, bool(has_registry))
+        mapping = replace(self.mapping, keep=(), keep_header=())
+        has_registry = bool(self.registry and self.registry.url)
+        decisive = (mapping, self.late_labels, self.kafka.label_topic, has_registry)
         return hashlib.sha256(msgspec.msgpack.encode(decisive, order="deterministic")).hexdigest()
 
     def base(self, replaced: Manifest | None) -> StreamingGNB:
@@ -67,11 +65,9 @@ class WorkerSettings:
         return old if old.classes else _with_categories(old, self.model.get("categorical"))
 
     def plan_under(self, manifest: Manifest, base: StreamingGNB) -> Plan:
-        return (
-            manifest.plan.under(self.mapping)
-            if manifest.plan
-            else Plan.unguessed(self.mapping, base.categorical)
-        )
+        if manifest.plan:
+            return self._applied_to(manifest.plan)
+        return Plan.unguessed(self.mapping, base.categorical)
 
     def processor(self, model: StreamingGNB, plan: Plan) -> Processor:
         return Processor(model, plan, reasons=self.reasons, threshold=self.threshold, warnings=self.warnings)
@@ -80,7 +76,7 @@ class WorkerSettings:
         """The manifest with those of these settings that may change at any start."""
         return replace(
             manifest,
-            plan=manifest.plan.under(self.mapping) if manifest.plan else None,
+            plan=self._applied_to(manifest.plan) if manifest.plan else None,
             paths=tuple(dict.fromkeys(manifest.paths + self.mapping.paths)),
             input_topic=self.kafka.input_topic,
             label_topic=self.kafka.label_topic,
@@ -98,10 +94,11 @@ class WorkerSettings:
     def objection(self, manifest: Manifest) -> str | None:
         """Why this worker cannot go on with the group's model, if it cannot."""
         base = decode_model(MANIFEST, manifest.base)
-        if change := self._contradiction(base):
+        # A plan knows the other spellings of a name, so it is the judge of the categories.
+        if change := self._contradiction(base, but="categorical" if manifest.plan else None):
             return f"This group learned with {change}. {_WAYS_OUT}"
-        if manifest.plan and (change := _change_of_features(manifest.plan, self.mapping)):
-            return f"This group's plan is settled, and the settings would change {change}. {_WAYS_OUT}"
+        if manifest.plan and (change := self._change_of_features(manifest.plan)):
+            return f"This group's plan is settled, and the settings would change {change} {_WAYS_OUT}"
         if self.warm_start and self.warm_start.classes and base.to_bytes() != self.warm_start.to_bytes():
             return (
                 "This group has already learned, and not from this warm start. "
@@ -109,30 +106,32 @@ class WorkerSettings:
             )
         return None
 
-    def _contradiction(self, model: StreamingGNB) -> str | None:
+    def _applied_to(self, plan: Plan) -> Plan:
+        return plan.under(self.mapping, self.model.get("categorical") or ())
+
+    def _change_of_features(self, plan: Plan) -> str | None:
+        """The label and the id may move, as when late labels are added. What the model sees may not."""
+        try:
+            new = self._applied_to(plan)
+        except (InvalidSetting, PlanError) as error:
+            return f"it. {str(error).partition('. ')[0]}."  # Its advice is for a model file.
+        if names := set(plan.having(*FEATURE_ROLES)) ^ set(new.having(*FEATURE_ROLES)):
+            return f"the role of {listed(sorted(names))}."
+        settings = ("features", "include", "missing")
+        return next((f"`{name}`." for name in settings if getattr(plan, name) != getattr(new, name)), None)
+
+    def _contradiction(self, model: StreamingGNB, but: str | None = None) -> str | None:
         """The first setting that was given and that the model does not have, in words."""
         asked = StreamingGNB(**self.model).settings
         if set(asked.categorical) <= set(model.categorical):  # A plan may have found more than were given.
             asked = replace(asked, categorical=model.categorical)
-        changes = model.settings.differences(asked)
-        return next((f"{name}={was}, not {now}" for name, was, now in changes if name in self.model), None)
+        changes, given = model.settings.differences(asked), self.model.keys() - {but}
+        return next((f"{name}={was}, not {now}" for name, was, now in changes if name in given), None)
 
 
 def base_under(plan: Plan, base: StreamingGNB) -> StreamingGNB:
     """An untrained base takes its categories from the plan. A trained one has given its own to the plan."""
     return base if base.classes else _with_categories(base, plan.categorical)
-
-
-def _change_of_features(plan: Plan, mapping: EventMapping) -> str | None:
-    """The label and the id may move, as when late labels are added. What the model sees may not."""
-    try:
-        new = plan.under(mapping)
-    except (InvalidSetting, PlanError) as error:
-        return f"it ({error})"
-    if names := set(plan.having(*FEATURE_ROLES)) ^ set(new.having(*FEATURE_ROLES)):
-        return f"the role of {listed(sorted(names))}"
-    settings = ("features", "include", "missing")
-    return next((f"`{name}`" for name in settings if getattr(plan, name) != getattr(new, name)), None)
 
 
 def _with_categories(untrained: StreamingGNB, names: Collection[Feature] | None) -> StreamingGNB:

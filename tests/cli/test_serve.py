@@ -79,7 +79,7 @@ def test_a_warm_start_brings_its_own_settings(kafka_settings, tmp_path):
 
 def test_a_half_life_in_rows_is_refused():
     result = invoke("serve", "--half-life", 100, "--bootstrap-servers", "127.0.0.1:0")
-    assert (result.exit_code, "Use half_life_seconds" in result.stderr) == (1, True)
+    assert (result.exit_code, "Use --half-life-seconds" in result.stderr) == (1, True)
 
 
 def test_with_json_logs_the_last_error_is_json_too():

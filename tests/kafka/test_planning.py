@@ -115,3 +115,26 @@ def test_a_restart_may_say_where_late_labels_hold_their_ids():
     driver.send([{"id": "chargeback-1", "payment": "p99", "outcome": outcome}])
     driver.run(driver.start(late_labels=late))
     assert sum(driver.state().model().class_counts.values()) == 100
+
+
+@pytest.mark.parametrize(
+    ("categorical", "mapping"),
+    [
+        (["card"], {"ignore": ["amount", "not_yet"], "missing": ["-1"]}),
+        (["payload.after.card.age_days"], {"features": "payload.after", "id": "payload.source.lsn"}),
+        (["not_yet"], {"include": ["amount", "card"], "numeric": ["created_at"]}),
+    ],
+)
+def test_the_first_starts_settings_may_be_repeated_or_left_out_however_they_spell_a_name(
+    categorical, mapping
+):
+    driver = Driver()
+    given = {"model": {"categorical": categorical}, "mapping": EventMapping(label="outcome.fraud", **mapping)}
+    for first, arguments in [(0, given), (100, given), (200, {})]:
+        rows = enumerate(payments(100, first), first)
+        changes = ({"op": "c", "before": None, "after": row, "source": {"lsn": n}} for n, row in rows)
+        driver.send({"schema": None, "payload": change} for change in changes)
+        driver.run(driver.start(**arguments))
+    ids = [prediction["id"] for prediction in driver.predictions()]
+    assert ids == [n if "id" in mapping else f"p{n}" for n in range(300)]
+    assert sum(driver.state().model().class_counts.values()) == 300
