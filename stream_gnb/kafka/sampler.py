@@ -69,16 +69,20 @@ class Sampler:
         return None
 
     def samples(self, meanwhile: Callable[[], None] = lambda: None) -> Iterator[list[Fetched]]:
-        """Up to the present end. Each has equal parts from the partitions that have any records left.
+        """Up to the present end. The first has equal parts from the partitions that have any records left.
 
         A sample is used up only when the next is asked for.
         """
-        ends = self.ends()
+        ends, reach = self.ends(), 1
         while starts := {p: position for p, position in self.positions.items() if position < ends[p]}:
-            stops = {p: min(ends[p], start + _share(len(starts))) for p, start in starts.items()}
-            if sample := self._read(starts, stops, meanwhile):
+            stops = {p: min(ends[p], start + reach * _share(len(starts))) for p, start in starts.items()}
+            found = self._read(starts, stops, meanwhile)
+            for sample in [found] if found and reach == 1 else _one_by_one(found):
                 yield sample
+                self.positions |= {part.partition: part.position for part in sample}
+                meanwhile()
             self.positions |= stops
+            reach *= 8  # A seek is slow, and the first event may lie behind a long run of labels.
 
     def _read(
         self, starts: dict[Partition, int], stops: dict[Partition, int], meanwhile: Callable[[], None]
@@ -90,7 +94,7 @@ class Sampler:
             partition = fetched.partition
             if count := bisect_left(fetched.offsets, stops[partition]):
                 sizes = list(accumulate(len(value or b"") for value in fetched.values[:count]))
-                sample.append(_first_of(fetched, min(count, bisect_left(sizes, room[partition]) + 1)))
+                sample.append(_part(fetched, slice(min(count, bisect_left(sizes, room[partition]) + 1))))
                 room[partition] -= sizes[-1]
                 if room[partition] <= 0:
                     stops[partition] = sample[-1].position
@@ -117,15 +121,21 @@ class Sampler:
         return self._waiter.retry("the input's offsets", lambda: admin.offsets(partitions, bound))
 
 
-def _first_of(fetched: Fetched, count: int) -> Fetched:
+def _one_by_one(found: list[Fetched]) -> Iterator[list[Fetched]]:
+    for fetched in found:
+        for start in range(0, len(fetched.offsets), SAMPLE_ROWS):
+            yield [_part(fetched, slice(start, start + SAMPLE_ROWS))]
+
+
+def _part(fetched: Fetched, span: slice) -> Fetched:
     return Fetched(
         fetched.partition,
-        fetched.keys[:count],
-        fetched.values[:count],
-        fetched.offsets[:count],
-        fetched.timestamps_ms[:count],
-        position=fetched.offsets[count - 1] + 1,
-        headers={name: column[:count] for name, column in fetched.headers.items()},
+        fetched.keys[span],
+        fetched.values[span],
+        fetched.offsets[span],
+        fetched.timestamps_ms[span],
+        position=fetched.offsets[span][-1] + 1,
+        headers={name: column[span] for name, column in fetched.headers.items()},
     )
 
 

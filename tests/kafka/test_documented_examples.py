@@ -10,10 +10,12 @@ ROOT = Path(__file__).parents[2]
 PAGE = (ROOT / "docs" / "kafka.md").read_text(encoding="utf-8")
 
 
-def test_the_quick_start(start_broker, tmp_path):
+def test_the_quick_start_and_the_dry_run(start_broker, tmp_path):
     servers = start_broker().bootstrap_servers
-    (shell,), (python,) = (re.findall(f"```{kind}\n(.*?)```", PAGE, re.S) for kind in ("sh", "python"))
-    shell = f'stream-gnb() {{ "{sys.executable}" -m stream_gnb "$@"; }}\n{shell}'
+    (shell, dry_run), (python,) = (
+        re.findall(f"```{kind}\n(.*?)```", PAGE, re.S) for kind in ("sh", "python")
+    )
+    shell = f'stream-gnb() {{ "{sys.executable}" -m stream_gnb "$@"; }}\n{shell}{dry_run}'
     environment = os.environ | {"STREAM_GNB_BOOTSTRAP_SERVERS": servers}
     subprocess.run(["bash", "-ec", shell], cwd=tmp_path, env=environment, check=True)
     assert (tmp_path / "fraud.gnb").exists()

@@ -65,7 +65,7 @@ def test_a_topic_of_records_that_give_no_plan_stops_the_group(records, reason):
 
 @pytest.mark.parametrize("model", [{}, {"categorical": ["card.age_days"]}])
 def test_labels_that_come_before_any_event_wait_for_the_plan(model):
-    driver, events = Driver(), payments(1000)
+    driver, events = Driver(), payments(2500)
     driver.send([{"id": event["id"], "outcome": event.pop("outcome")} for event in events])
     session = driver.start(model=model, mapping=FRAUD, late_labels=LateLabels(wait_seconds=60))
     driver.run(session)
@@ -73,7 +73,7 @@ def test_labels_that_come_before_any_event_wait_for_the_plan(model):
     driver.send(events)
     driver.run(session, seconds=3)
     model = driver.state().model()
-    assert ("card.country" in model.categorical, sum(model.class_counts.values())) == (True, 1000)
+    assert ("card.country" in model.categorical, sum(model.class_counts.values())) == (True, 2500)
 
 
 def test_settings_override_the_guess_and_need_not_be_repeated():

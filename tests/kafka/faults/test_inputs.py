@@ -140,7 +140,7 @@ def test_state_larger_than_a_message_is_stored_in_pieces(new_group, client):
 
 
 @pytest.mark.parametrize("flooded", ["key", "label"])
-def test_a_unique_id_in_every_key_or_label_is_refused_under_a_memory_cap(new_group, flooded):
+def test_a_unique_id_in_every_key_or_label_meets_a_limit_under_a_memory_cap(new_group, flooded):
     group = new_group(partitions=1)
     group.feed(20_000)  # Polls grow to their full size before the flood begins.
     count = MOST_FEATURES + 5000 if flooded == "key" else 5 * MOST_CLASSES
@@ -157,7 +157,8 @@ def test_a_unique_id_in_every_key_or_label_is_refused_under_a_memory_cap(new_gro
 
     model, letters = export_model(group.settings), group.dead_letters()
     assert len(model.features if flooded == "key" else model.classes) in (MOST_FEATURES, MOST_CLASSES)
-    assert {letter["kind"] for letter in letters} == {"limit"}
+    # A feature past the limit is left out of its row. A row cannot do without its label.
+    assert {letter["kind"] for letter in letters} == ({"limit"} if flooded == "label" else set())
     assert (
         group.count_predictions(group.ends(group.settings.output_topic)) + len(letters)
         == group.sent + count + 1

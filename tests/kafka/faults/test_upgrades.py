@@ -22,6 +22,7 @@ def recreate(group, folder):
     """Put a recorded group's input and state on the broker, under this group's names.
 
     The recording holds what a release wrote for the records `before`, and predicted for those `after`.
+    Never record it again.
     """
     recorded = json.loads((Path(__file__).parents[1] / folder / "group.json").read_text())
     settings = group.settings
@@ -42,7 +43,9 @@ def recreate(group, folder):
     return recorded
 
 
-@pytest.mark.parametrize(("folder", "model"), [("format-1", None), ("format-1", StreamingGNB(smoothing=2))])
+@pytest.mark.parametrize(
+    ("folder", "model"), [("format-1", None), ("format-1", StreamingGNB(smoothing=2)), ("format-2", None)]
+)
 def test_a_recorded_group_goes_on_with_the_same_predictions_and_its_waiting_rows(new_group, folder, model):
     group = new_group(partitions=1)
     recorded = recreate(group, folder)
@@ -55,8 +58,9 @@ def test_a_recorded_group_goes_on_with_the_same_predictions_and_its_waiting_rows
         assert ours["probabilities"] == pytest.approx(theirs["probabilities"], rel=1e-9)
     exported = export_model(group.settings)
     assert exported.class_counts == recorded["class_counts"]
+    assert not exported.calibrated
     # Format 1 had no plan, so it learned the time. It still does.
-    assert ("created_at" in exported.features) == (not exported.calibrated) == (folder == "format-1")
+    assert ("created_at" in exported.features) == (folder == "format-1")
 
 
 @pytest.mark.parametrize("new_plan", [False, True])
