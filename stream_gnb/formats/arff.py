@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain
 
 import polars as pl
@@ -18,7 +19,7 @@ STARTS_AS_ARFF = re.compile(r"(?:\s*+%.*+)*+\s*+@(?:relation|attribute)\s", re.I
 _MOST_HEADER_CHARACTERS = 16 * 2**20
 _QUOTED = r"""'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+\""""
 _QUOTED_OR_COMMENT = re.compile(rf"(?<![^\s,{{])({_QUOTED})|%.*")
-_ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\{{.*\}}|\w+)\s*(.*)", re.IGNORECASE)
+_ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]++)\s*(\{{.*\}}|\w+)\s*(.*)", re.IGNORECASE)
 _VALUE = re.compile(rf"{_QUOTED}|[^\s,](?:[^,]*[^\s,])?")
 # A date's format is given as Java's SimpleDateFormat takes it.
 _DATE_PARTS = {"yyyy": "%Y", "yy": "%y", "MMM": "%b", "MM": "%m", "dd": "%d", "HH": "%H", "mm": "%M"}
@@ -106,18 +107,20 @@ def _as_csv(text: str) -> str:
 
 
 def _table(rows: TextRows, attributes: dict[str, _Type]) -> Table:
-    columns = {}
-    for column, (name, kind) in zip(rows.frame, attributes.items(), strict=True):
-        text = column.alias("text").str.strip_chars()
-        typed = text = text.set(text == "?", None)
+    frame = rows.frame.select(pl.all().str.strip_chars().replace("?", None))
+    for place, (name, kind) in enumerate(attributes.items()):
+        if kind is None:
+            continue
+        typed = text = frame.to_series(place).alias("text")
         if isinstance(kind, list):
             typed = text.cast(pl.Enum(kind), strict=False)
             for row in (typed.is_null() & (text != "")).arg_true():
                 reason = f"{quoted(name)} is {quoted(text[row])}, but the header declares {listed(kind)}."
                 rows.faults.setdefault(row, Fault("value", f"{reason} Fix the value, or declare it."))
-        elif kind:
-            typed = text.str.to_datetime(kind, time_unit="us", strict=False)
-        columns[name] = typed
-    table = table_of_frame(pl.DataFrame(columns), rows.lines)
+        else:
+            with suppress(pl.exceptions.PolarsError):  # With a format that polars lacks, it stays text.
+                typed = text.str.to_datetime(kind, time_unit="us", strict=False)
+        frame.replace_column(place, typed.alias(name))
+    table = table_of_frame(frame, rows.lines)
     table.faults |= rows.faults
     return table

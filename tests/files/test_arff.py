@@ -106,3 +106,9 @@ def test_what_cannot_be_read_is_refused_by_name(run, text, cause):
 
 def test_a_header_alone_is_no_error(run):
     assert "0 read" in run(HEAD).stderr
+
+
+def test_odd_names_and_date_formats_are_no_error(run):
+    head = "@relation r\n@attribute * numeric\n@attribute ^a.*$ {x,y}\n@attribute t date 'yyyy-MM-dd HH'\n"
+    ran = run(head + "@attribute y {a}\n@data\n1.5,x,'2024-01-31 08',a\n")
+    assert ran.status == 0 and 'numbers: "*"' in ran.stderr

@@ -41,6 +41,8 @@ SPELLINGS = {
         ".", ","
     ),
     "aligned, with a tab and quotes": "".join(f'{a}   {n}\t"{c} x"  {y}\n' for a, n, c, y in TABLE),
+    "aligned under names of two words": as_text(TABLE, "  ").replace("item_count", "item count"),
+    "a printed data frame": FRAME.to_string(),
     "aligned under a comment": "# " + as_text(TABLE, "  "),
     "semicolons": as_text(TABLE, ";"),
     "decimal commas": as_text(TABLE, ";").replace(".", ","),

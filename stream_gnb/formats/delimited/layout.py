@@ -72,7 +72,10 @@ def find_layout(lines: Sequence[str], hints: Hints) -> Layout | None:
     names = header.cells
     fields = _usual_width(data) if data else len(names)
     data = [row for row in data if len(row.cells) == fields]
-    if fields == len(names) + 1 and _has_row_names(data, lines):
+    if separator == " " and len(names) > fields:  # Names of several words, with wider gaps between them.
+        spaced = re.split(r"\s\s+|\t", lines[header.first_line - 1].removeprefix("#").strip())
+        names = spaced if len(spaced) == fields else names
+    if fields == len(names) + 1 and _has_row_names(data, lines, separator):
         names = ["", *names]
     width = max(map(_filled_width, [header._replace(cells=names), *data]))
     return Layout(separator, names[:width], header.first_line, header.last_line, max(fields, width))
@@ -160,10 +163,11 @@ def _stands_out(row: _Row, below: list[_Row], missing: Collection[str]) -> bool:
     return not row.numbers and not any(top in rest for top, *rest in columns if top)
 
 
-def _has_row_names(data: list[_Row], lines: Sequence[str]) -> bool:
-    """R's write.table starts each row with its name in quotes, and leaves that column out of the header."""
+def _has_row_names(data: list[_Row], lines: Sequence[str], separator: str) -> bool:
+    """The header leaves out R's row names, which are in quotes, and the index of a printed data frame."""
+    is_printed = separator == " " and all(row.cells[0].isdecimal() for row in data)
     return (
-        all(lines[row.first_line - 1].startswith('"') for row in data)
+        (is_printed or all(lines[row.first_line - 1].startswith('"') for row in data))
         and len({row.cells[0] for row in data}) == len(data)
         and any(row.cells[-1] for row in data)
     )
