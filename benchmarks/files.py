@@ -1,6 +1,6 @@
 """`stream-gnb run` as a whole process, beside a River script and beside its own plain path.
 
-python -m benchmarks.files [--quick] [river] [scale] [paths]
+python -m benchmarks.files [--quick] [river] [scale] [paths] [wide]
 """
 
 import json
@@ -8,6 +8,7 @@ import os
 import subprocess
 import sys
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -44,7 +45,7 @@ import resource, subprocess, sys, time
 started = time.perf_counter()
 ran = subprocess.run(sys.argv[1:], stderr=subprocess.PIPE, text=True)
 seconds, peak = time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
-print(seconds, peak / (1e6 if sys.platform == "darwin" else 1e6 / 1024), ran.stderr.splitlines()[-1])
+print(seconds, peak / (1e6 if sys.platform == "darwin" else 1e6 / 1024), ran.stderr[ran.stderr.rfind("Rows: "):])
 """
 
 
@@ -86,7 +87,8 @@ def run(path: Path, rows: int, *options: str, output: str | None = None, repeats
 
 def beside_river(folder: Path, rows: int) -> Iterator[Result]:
     """River runs a sample. Its loop's time is scaled to all rows; its start-up counts once."""
-    ratios, notes = {}, []
+    targets = {"--calibrated": 35, "--no-calibrated": 50}
+    ratios, notes = defaultdict(dict), defaultdict(list)
     for features, classes in [(10, 2), (10, 3)]:
         frame = table(rows, features, classes)
         frame.write_csv(path := folder / "table.csv")
@@ -95,14 +97,14 @@ def beside_river(folder: Path, rows: int) -> Iterator[Result]:
         started = time.perf_counter()
         loop = json.loads(subprocess.check_output(command))
         river = time.perf_counter() - started - loop + loop * rows / RIVER_ROWS
-        ours = run(path, rows).seconds
-        ratios[f"{features}x{classes}"] = river / ours
-        notes.append(f"{ours:.2f} s against {river:.0f} s")
-    # On fewer rows, start-up is most of our time.
-    target = 50 if rows == ROWS else None
-    yield Result(
-        f"run on {rows:,} CSV rows", "iter_csv + GaussianNB + json", ratios, target, "; ".join(notes)
-    )
+        for flag in targets:
+            ours = run(path, rows, flag).seconds
+            ratios[flag][f"{features}x{classes}"] = river / ours
+            notes[flag].append(f"{ours:.2f} s against {river:.0f} s")
+    for flag, target in targets.items():
+        name, peer = f"run {flag} on {rows:,} CSV rows", "iter_csv + GaussianNB + json"
+        # On fewer rows, start-up is most of our time.
+        yield Result(name, peer, ratios[flag], target if rows == ROWS else None, "; ".join(notes[flag]))
 
 
 def at_scale(folder: Path, rows: int) -> Iterator[Result]:
@@ -133,6 +135,7 @@ def other_paths(folder: Path, rows: int) -> Iterator[Result]:
         "plain": plain.write_csv,
         "JSON Lines": plain.write_ndjson,
         "Parquet": plain.write_parquet,
+        "aligned columns": lambda path: path.write_text(plain.write_csv().replace(",", "   ")),
         "categories": plain.with_columns(categories).write_csv,
         "missing values": lambda path: plain.with_columns(gaps).write_csv(path, null_value="NA"),
         "1% bad cells": plain.with_columns(bad_cells).write_csv,
@@ -151,14 +154,23 @@ def other_paths(folder: Path, rows: int) -> Iterator[Result]:
         yield Result(f"run with {name}", "plain CSV", {"10x3": ratio}, 1 / 3, note)
 
 
-PARTS = {"river": beside_river, "scale": at_scale, "paths": other_paths}
+def widest(folder: Path, rows: int) -> Iterator[Result]:
+    height = 600 * rows // ROWS
+    table(height, 19_999, 2).write_csv(path := folder / "wide.csv")
+    seconds, megabytes = run(path, height, repeats=1)
+    note = f"{seconds:.1f} s, in {megabytes:.0f} MB"
+    yield Result(f"run on {height} x 19,999, memory", "700 MB", {"19999x2": 700 / megabytes}, 1, note)
+
+
+PARTS = {"river": beside_river, "scale": at_scale, "paths": other_paths, "wide": widest}
 
 
 def measure(quick: bool, parts: tuple[str, ...] = ()) -> Iterator[Result]:
     with TemporaryDirectory() as folder:
         for write in (table(100).write_csv, table(100).write_ndjson):
             write(warm_up := Path(folder, "table"))
-            run(warm_up, 100, repeats=1)  # The kernels are compiled before anything is timed.
+            for flag in ("--calibrated", "--no-calibrated"):
+                run(warm_up, 100, flag, repeats=1)  # The kernels are compiled before anything is timed.
         for part in parts or PARTS:
             yield from PARTS[part](Path(folder), ROWS // 10 if quick else ROWS)
 

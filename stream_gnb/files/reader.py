@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from stream_gnb.errors import listed, printable
 from stream_gnb.files.options import ReadOptions
 from stream_gnb.files.recognition import contents_of
-from stream_gnb.files.source import open_source
+from stream_gnb.files.source import Source, open_source
 from stream_gnb.formats.contents import Contents, UnreadableFile
 from stream_gnb.formats.kinds import Kind
 from stream_gnb.formats.names import spelling
@@ -62,32 +62,36 @@ def read_file(
     name = "stdin" if path == "-" else printable(os.fspath(path))
     try:
         with open_source(path) as source, ThreadPoolExecutor(1) as thread:
-            if (contents := contents_of(source, mapping, options, saved)) is None:
-                yield Reader(name, saved or Plan(), [f"{name}: empty"], source.piped, False, iter(()))
-                return
-            first_table = _first_with_rows(contents.tables)
-            if source.live and not (
-                source.ended or contents.fixed_columns or len(first_table) >= SAMPLE_ROWS
-            ):
-                options = replace(options, needs_label=False)  # A pipe's first few records may have none.
-            plan = _plan(first_table, contents, mapping, options, saved)
-            batches: Iterator[Batch] = map(
-                BatchReader(plan, mapping.keep).read, chain([first_table], contents.tables)
-            )
-            if options.waits_for_labels and contents.fixed_columns:
-                batches = map(_with_label_rows, batches)
-            first = next(batches)
-            yield Reader(
-                name,
-                plan,
-                _description(name, contents, plan, saved),
-                source.piped,
-                bool((first.kinds == Kind.LABEL).any()),
-                chain([first], batches if source.piped else _read_ahead(batches, thread)),
-            )
+            reader = _reader(name, source, mapping, options, saved)
+            if not source.piped:
+                reader.batches = _read_ahead(reader.batches, thread)
+            yield reader
     except UnreadableFile as error:
         error.name = name
         raise
+
+
+def _reader(
+    name: str, source: Source, mapping: EventMapping, options: ReadOptions, saved: Plan | None
+) -> Reader:
+    if (contents := contents_of(source, mapping, options, saved)) is None:
+        return Reader(name, saved or Plan(), [f"{name}: empty"], source.piped, False, iter(()))
+    first_table = _first_with_rows(contents.tables)
+    is_short = source.live and not source.ended and len(first_table) < SAMPLE_ROWS
+    if is_short and not contents.fixed_columns:
+        options = replace(options, needs_label=False)  # A pipe's first few records may have none.
+    plan = _plan(first_table, contents, mapping, options, saved)
+    batch_reader = BatchReader(plan, mapping.keep)
+
+    def read(table: Table) -> Batch:
+        batch = batch_reader.read(table)
+        if options.waits_for_labels and contents.fixed_columns:
+            _mark_label_rows(batch)
+        return batch
+
+    first, description = read(first_table), _description(name, contents, plan, saved)
+    batches = chain([first], map(read, contents.tables))
+    return Reader(name, plan, description, source.piped, Kind.LABEL in first.kinds, batches)
 
 
 def _first_with_rows(tables: Iterator[Table]) -> Table:
@@ -126,7 +130,7 @@ def _plan(
         raise UnreadableFile(error.reason, error.position) from None
 
 
-def _with_label_rows(batch: Batch) -> Batch:
+def _mark_label_rows(batch: Batch) -> None:
     """A table's row cannot leave fields out, as a late label does. It leaves them empty."""
     rows = batch.rows
     if rows.labels is not None:
@@ -135,7 +139,6 @@ def _with_label_rows(batch: Batch) -> Batch:
         for column in rows.categories.values():
             is_label &= column.codes < 0
         batch.kinds[is_label] = Kind.LABEL
-    return batch
 
 
 def _description(name: str, contents: Contents, plan: Plan, saved: Plan | None) -> list[str]:

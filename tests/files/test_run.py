@@ -123,6 +123,20 @@ def test_no_learn_needs_no_label_even_if_the_settings_name_one(run, spell):
     assert (ran.status, ran.probabilities) == (0, labelled.probabilities) and len(ran.lines) == 60
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="It reads the peak from /proc.")
+def test_the_widest_table_stays_under_700_megabytes(run):
+    run("x,label\n1,a\n2,b\n")  # Compiling has a peak of its own.
+    rows = [",".join(str((n * place) % 97 / 8) for place in range(19_999)) for n in range(1, 8)]
+    header = ",".join(f"f{place}" for place in range(19_999))
+    Path("wide.csv").write_text(f"{header},label\n" + "".join(f"{rows[n % 7]},{n % 2}\n" for n in range(600)))
+    code = (
+        "from stream_gnb.cli import main; main(['run', 'wide.csv', '--output', 'out'], standalone_mode=False); "
+        "print(open('/proc/self/status').read().partition('VmHWM:')[2].split()[0])"
+    )
+    assert int(subprocess.check_output([sys.executable, "-c", code])) * 1024 < 700e6
+    assert Path("out").read_text().count("\n") == 600
+
+
 def test_run_starts_without_river_or_a_kafka_client():
     Path("data.csv").write_text(CLEAN)
     code = (
