@@ -45,7 +45,8 @@ import resource, subprocess, sys, time
 started = time.perf_counter()
 ran = subprocess.run(sys.argv[1:], stderr=subprocess.PIPE, text=True)
 seconds, peak = time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
-print(seconds, peak / (1e6 if sys.platform == "darwin" else 1e6 / 1024), ran.stderr[ran.stderr.rfind("Rows: "):])
+summary = ran.stderr[ran.stderr.rfind("Rows: "):] if "Rows: " in ran.stderr else ran.stderr
+print(seconds, peak / (1e6 if sys.platform == "darwin" else 1e6 / 1024), summary)
 """
 
 

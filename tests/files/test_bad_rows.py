@@ -149,10 +149,20 @@ def test_whatever_the_csv_module_writes_is_read_back(tmp_path, seed, any_block_s
     assert read == expected
 
 
-@pytest.mark.parametrize("start", [b"", b"x,y,label\n1,2,a\n", b'{"x": 1, "label": "a"}\n'])
+@pytest.mark.parametrize(
+    "start",
+    [
+        b"",
+        b"@relation r\n@attribute x real\n@attribute y {a}\n@data\n",
+        b"@relation r\n@attribute ",
+        b"x  y  label\n",
+        b"x,y,label\n1,2,a\n",
+        b'{"x": 1, "label": "a"}\n',
+    ],
+)
 def test_any_bytes_give_rows_or_our_own_error(tmp_path, start):
     pick = random.Random(0)
-    pieces = [*(bytes([byte]) for byte in b',,,;;\t""\n\n\n\r 12.ax\0\xff{}:'), b"label", b"\xef\xbb\xbf"]
+    pieces = [*(bytes([byte]) for byte in b',,,;;\t""\n\n\n\r 12.ax\0\xff{}:%?\''), b"label", b"\xef\xbb\xbf"]
     for _ in range(40):
         (path := tmp_path / "data").write_bytes(start + b"".join(pick.choices(pieces, k=pick.randrange(60))))
         try:

@@ -130,7 +130,8 @@ def test_the_widest_table_stays_under_700_megabytes(run):
     header = ",".join(f"f{place}" for place in range(19_999))
     Path("wide.csv").write_text(f"{header},label\n" + "".join(f"{rows[n % 7]},{n % 2}\n" for n in range(600)))
     code = (
-        "from stream_gnb.cli import main; main(['run', 'wide.csv', '--output', 'out'], standalone_mode=False); "
+        "from stream_gnb.cli import main; "
+        "main(['run', 'wide.csv', '--output', 'out'], standalone_mode=False); "
         "print(open('/proc/self/status').read().partition('VmHWM:')[2].split()[0])"
     )
     assert int(subprocess.check_output([sys.executable, "-c", code])) * 1024 < 700e6
