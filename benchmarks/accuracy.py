@@ -1,153 +1,170 @@
-"""Accuracy beside River's GaussianNB, as the tables of docs/accuracy.md, and what adaptive mode costs.
+"""Accuracy beside River's GaussianNB, linear model, tree and forest, as the tables of docs/accuracy.md.
 
-python -m benchmarks.accuracy [FOLDER] [--delay N]... [--only real|generated|cost]
+python -m benchmarks.accuracy [FOLDER] [--only tables|streams|generated|robustness]
 
-FOLDER holds streams as `*.csv.gz`, each with a header, numeric features and a `label` column.
+FOLDER holds streams as `*.csv.gz`, and shuffled tables as `tables/*.csv.gz`. Each has a header and a `label`
+column. A column of text is a category.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
-from statistics import mean
-from typing import NamedTuple
+from statistics import geometric_mean, mean
 
 import click
 import numpy as np
 import polars as pl
 
 from benchmarks.drifting import STREAMS
-from benchmarks.results import Result
-from benchmarks.shapes import Stream, seconds_per_row, streams
-from stream_gnb.evaluation.comparison import Comparison, Score
-from stream_gnb.events import Batch
-from stream_gnb.model import Coded, Rows, StreamingGNB
+from stream_gnb import StreamingGNB
+from stream_gnb.evaluation.comparison import Comparison
+from stream_gnb.evaluation.contenders import OURS, RIVERS
+from stream_gnb.model import Coded, Rows
+from stream_gnb.plan import Batch
+from stream_gnb.stream.scorecard import Quality
 
-# Our figure divided by River's, as a mean over the real streams, with labels at once.
-TARGETS = {("default", "error"): 0.82, ("adaptive", "error"): 0.45, ("adaptive", "log loss"): 0.25}
-LATE_LOSS_POINTS = 2.0  # The most that adaptive mode may lose to the default when labels are late.
-COST = 4.0
-COLUMNS = {"river": "River", "default": "Default", "adaptive": "Adaptive", "last_label": "Repeat last label"}
+MOST_ROWS = 20_000
+DELAYS = (0, 100, 1000)
+HEADINGS = {"river": "GaussianNB"}
 
-
-class Scores(NamedTuple):
-    stream: str
-    by_model: dict[str, Score]
-
-    def ratio(self, model: str, measure: str) -> float:
-        ours, river = self.by_model[model], self.by_model["river"]
-        return (
-            (1 - ours.accuracy) / (1 - river.accuracy)
-            if measure == "error"
-            else ours.log_loss / river.log_loss
-        )
-
-    @property
-    def adaptive_gain(self) -> float:
-        return 100 * (self.by_model["adaptive"].accuracy - self.by_model["default"].accuracy)
+Frames = dict[str, pl.DataFrame]
+Scores = dict[str, Quality]  # By model.
 
 
-def real_streams(folder: Path) -> list[Stream]:
-    frames = {
-        path.name.removesuffix(".csv.gz"): pl.read_csv(path, infer_schema_length=None)
-        for path in sorted(folder.glob("*.csv.gz"))
-    }
-    if not frames:
+def frames_in(folder: Path) -> Frames:
+    if not (paths := sorted(folder.glob("*.csv.gz"))):
         raise click.UsageError(f"{folder} has no *.csv.gz file.")
-    return [
-        Stream(name, frame.drop("label").cast(pl.Float64).to_numpy(), frame["label"].to_numpy())
-        for name, frame in frames.items()
-    ]
+    return {
+        p.name.removesuffix(".csv.gz"): pl.read_csv(p, infer_schema_length=None).head(MOST_ROWS)
+        for p in paths
+    }
 
 
-def generated_streams() -> list[Stream]:
-    return [Stream(name, *map(np.asarray, make())) for name, make in STREAMS.items()]
+def generated() -> Frames:
+    streams = {name: make() for name, make in STREAMS.items()}
+    return {
+        name: pl.DataFrame(np.asarray(X, float)).with_columns(label=np.asarray(y))
+        for name, (X, y) in streams.items()
+    }
 
 
-def score(stream: Stream, delay: int) -> Scores:
-    comparison = Comparison(stream.name, delay=delay)
-    rows = Rows(range(stream.X.shape[1]), stream.X, labels=Coded.of(stream.y.tolist()))
-    for rejects in comparison.run([Batch(rows, np.arange(len(rows)))]):
+def words_of(frame: pl.DataFrame) -> list[str]:
+    return [column.name for column in frame.drop("label") if not column.dtype.is_numeric()]
+
+
+def rows_of(frame: pl.DataFrame) -> Rows:
+    numbers = frame.drop("label", *words_of(frame))
+    values = numbers.cast(pl.Float64).to_numpy() if numbers.width else np.empty((len(frame), 0))
+    categories = {name: Coded.of(frame[name].to_list()) for name in words_of(frame)}
+    return Rows(numbers.columns, values, categories, Coded.of(frame["label"].to_list()))
+
+
+def score(frame: pl.DataFrame, delay: int = 0, models: Iterable[str] = (*OURS, *RIVERS)) -> Scores:
+    comparison = Comparison("", list(models), categorical=words_of(frame), delay=delay)
+    for rejects in comparison.run(
+        [Batch(rows_of(frame), np.arange(len(frame)), np.zeros(len(frame), np.int8))]
+    ):
         assert not rejects, rejects
-    return Scores(stream.name, {score.name: score for score in comparison.scores()})
+    return comparison.qualities
 
 
-def print_accuracy(
-    title: str, chosen: list[Stream], delay: int, targets: dict[tuple[str, str], float]
-) -> None:
-    print(f"\n{title}, delay {delay:,}. ▲ and ▼: significantly above and below River.\n")
-    print("| Stream | " + " | ".join(COLUMNS.values()) + " |\n|---|" + "--:|" * len(COLUMNS))
-    table = [score(stream, delay) for stream in chosen if len(stream.y) >= 4 * delay]
-    for scores in table:
-        print(f"| {scores.stream} | " + " | ".join(_cell(scores.by_model[name]) for name in COLUMNS) + " |")
-    if not table:
-        return
-    print()
-    for model, measure in [
-        (m, measure) for m in ("default", "adaptive") for measure in ("error", "log loss")
-    ]:
-        ratio = mean(scores.ratio(model, measure) for scores in table)
-        target = None if delay else targets.get((model, measure))
-        print(f"{model}, mean {measure} over River's: {ratio:.3f}{_verdict(ratio, target)}")
-    worst = min(table, key=lambda scores: scores.adaptive_gain)
-    loss = max(0.0, -worst.adaptive_gain)
-    verdict = _verdict(loss, LATE_LOSS_POINTS if delay else None)
-    print(f"adaptive, most points lost to the default: {loss:.2f}, on {worst.stream}{verdict}")
+def error(quality: Quality) -> float:
+    return 100 * (1 - quality.accuracy)
 
 
-def _cell(score: Score) -> str:
-    gain = score.against_river
-    mark = "" if not (gain and gain.significant) else " ▲" if gain.accuracy > 0 else " ▼"
-    return f"{100 * score.accuracy:.1f}{mark}"
+def log_loss(quality: Quality) -> float:
+    return quality.log_loss
 
 
-def _verdict(figure: float, most: float | None) -> str:
-    return f" (target at most {most}: {'met' if figure <= most else 'MISSED'})" if most else ""
+def best(scores: Scores, figure: Callable[[Quality], float]) -> float:
+    return min(figure(scores[name]) for name in RIVERS)
 
 
-def measure(quick: bool, data: Path | None = None) -> Iterator[Result]:
-    """Adaptive mode's speed as a share of the default's."""
-    ratios: dict[str, dict[str, float]] = {"on dicts": {}, "on arrays": {}}
-    for stream in streams(quick, data):
-        for way, share in zip(ratios.values(), _speed_shares(stream), strict=True):
-            way[stream.name] = share
-    for way, shares in ratios.items():
-        note = f"at worst {1 / min(shares.values()):.2f} times the default's time per row"
-        yield Result(f"adaptive predict and learn, {way}", "the default", shares, 1 / COST, note)
+def print_table(headings: list[str], rows: Iterable[list[str]]) -> None:
+    print(f"\n| {' | '.join(headings)} |\n|---|{'--:|' * (len(headings) - 1)}")
+    print(*(f"| {' | '.join(row)} |" for row in rows), sep="\n", flush=True)
 
 
-def _speed_shares(stream: Stream) -> tuple[float, float]:
-    pairs, batch = stream.head(5_000).pairs(), stream.head(min(100_000, 50_000_000 // stream.cells))
+def report(title: str, frames: Frames, delay: int, pool: ProcessPoolExecutor) -> None:
+    frames = {name: frame for name, frame in frames.items() if len(frame) >= 4 * delay}
+    table = dict(zip(frames, pool.map(score, frames.values(), [delay] * len(frames)), strict=True))
+    models = [*RIVERS, "plain", "default", "adaptive"]
+    print(f"\n{title}, labels {delay:,} rows late. Error in percent, then log loss.")
+    print_table(
+        ["Set", *(HEADINGS.get(model, model.title()) for model in models), "Best peer", "Default"],
+        (
+            [
+                name,
+                *(f"{error(s[model]):.1f}" for model in models),
+                f"{best(s, log_loss):.3f}",
+                f"{s['default'].log_loss:.3f}",
+            ]
+            for name, s in table.items()
+        ),
+    )
+    for model in OURS:
+        errors, losses = (
+            geometric_mean(f(s[model]) / best(s, f) for s in table.values()) for f in (error, log_loss)
+        )
+        behind = max((error(s[model]) - best(s, error), name) for name, s in table.items())
+        calibration = mean(s[model].calibration_error for s in table.values())
+        print(
+            f"{model}: over the best peer's, error {errors:.3f} and log loss {losses:.3f}; at worst "
+            f"{behind[0]:.1f} points behind it, on {behind[1]}; calibration error {calibration:.3f}"
+        )
+    behind = max((error(s["adaptive"]) - error(s["default"]), name) for name, s in table.items())
+    print(f"adaptive is at worst {behind[0]:.2f} points behind the default, on {behind[1]}")
 
-    def on_dicts(adaptive: bool) -> None:
-        model = StreamingGNB(adaptive=adaptive)
-        for x, y in pairs:
-            model.predict_proba_one(x)
-            model.learn_one(x, y)
 
-    def on_arrays(adaptive: bool) -> None:
-        StreamingGNB(adaptive=adaptive).predict_then_learn_many(batch.X, batch.y)
+def robustness(frame: pl.DataFrame) -> list[float]:
+    """Points of error that each change costs the default; for sorted rows, against the plain model."""
+    numbers = pl.exclude("label", *words_of(frame))
+    frame = frame.with_columns(numbers.cast(pl.Float64))
+    changed = [
+        frame.with_columns(pl.when(pl.int_range(pl.len()) != row).then(numbers).otherwise(1e18).name.keep())
+        for row in (0, 100)
+    ]
+    changed += [
+        frame.to_dummies(words_of(frame)) if words_of(frame) else frame,
+        frame.with_columns(numbers.replace(0, None)),
+    ]
+    clean, *others = (error(score(each, models=["default"])["default"]) for each in (frame, *changed))
 
-    def share(run) -> float:
-        default, adaptive = seconds_per_row((lambda: run(False), 1), (lambda: run(True), 1))
-        return default / adaptive
-
-    return share(on_dicts), share(on_arrays)
+    learned, tested = (
+        frame[: len(frame) * 3 // 4].sort("label", maintain_order=True),
+        frame[len(frame) * 3 // 4 :],
+    )
+    sorted_errors = []
+    for calibrated in (True, False):
+        model = StreamingGNB(categorical=words_of(frame), calibrated=calibrated)
+        model.learn_many(learned.drop("label"), learned["label"])
+        sorted_errors.append(
+            100 * np.mean(model.predict_many(tested.drop("label")) != tested["label"].to_numpy())
+        )
+    return [*(other - clean for other in others), sorted_errors[0] - sorted_errors[1]]
 
 
 @click.command(help=__doc__)
 @click.argument("folder", required=False, type=click.Path(exists=True, file_okay=False, path_type=Path))
-@click.option("--delay", "delays", type=click.IntRange(0), multiple=True, default=(0, 100, 1000))
-@click.option("--only", type=click.Choice(["real", "generated", "cost"]))
-def main(folder: Path | None, delays: tuple[int, ...], only: str | None) -> None:
-    if folder and only in (None, "real"):
-        real = real_streams(folder)
-        for delay in delays:
-            print_accuracy("Real streams", real, delay, TARGETS)
-    if only in (None, "generated"):
-        generated = generated_streams()
-        for delay in delays:
-            print_accuracy("Generated streams", generated, delay, {})
-    if only in (None, "cost"):
-        print("", *measure(quick=False), sep="\n")
+@click.option("--only", type=click.Choice(["tables", "streams", "generated", "robustness"]))
+def main(folder: Path | None, only: str | None) -> None:
+    # polars' threads do not survive a fork.
+    with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
+        if folder and only in (None, "tables"):
+            report("Tables", frames_in(folder / "tables"), 0, pool)
+        for delay in DELAYS if folder and only in (None, "streams") else ():
+            report("Real streams", frames_in(folder), delay, pool)
+        for delay in DELAYS if only in (None, "generated") else ():
+            report("Generated streams", generated(), delay, pool)
+    if folder and only in (None, "robustness"):
+        print_table(
+            ["Table", "1e18 in the first row", "in row 100", "Dummies", "Zeros left out", "Sorted"],
+            (
+                [name, *(f"{cost:+.1f}" for cost in robustness(frame))]
+                for name, frame in frames_in(folder / "tables").items()
+            ),
+        )
 
 
 if __name__ == "__main__":

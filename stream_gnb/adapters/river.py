@@ -25,7 +25,7 @@ class RiverGNB(base.Classifier):
     --------
     >>> from river import datasets, evaluate, metrics
     >>> evaluate.progressive_val_score(datasets.Phishing(), RiverGNB(), metrics.Accuracy())
-    Accuracy: 90.47%
+    Accuracy: 90.55%
     """
 
     def __init__(

@@ -17,10 +17,10 @@ Clock = Literal["rows", "time"]
 Category = tuple[Feature, Label]
 
 # Trust before any step. The numbers' signals overlap, so together they count for about as much as one
-# full Gaussian would.
-FIRST_TRUST_IN_A_NUMBER = 0.1
+# full Gaussian would. Softening takes some of that away, so the prior starts under 1 to match.
+FIRST_TRUST_IN_A_NUMBER = 0.15
 FIRST_TRUST_IN_A_CATEGORY = 0.5
-FIRST_TRUST_IN_THE_ROW = {"linear_joint": 0.5, "log_joint": 0.3, "prior": 1.0, "bias": 0.0}
+FIRST_TRUST_IN_THE_ROW = {"linear_joint": 0.6, "log_joint": 0.3, "prior": 0.7, "bias": 0.0}
 
 
 class Accumulator:
@@ -34,7 +34,7 @@ class Accumulator:
         self.slots: dict[Feature, dict[Label, int]] = {name: {} for name in settings.categorical}
         self.slot_count = 0
         self.has_left_out = False  # Whether the log has been told that a limit was reached.
-        self.capacity = self._sizes(0, 8, 0, 8)
+        self.capacity = self._sizes(0, 8, 0, 8, _room(len(self.slots), 0))
         self.state = self._first_state([], self.capacity)
 
     @cached_property
@@ -49,9 +49,10 @@ class Accumulator:
             adaptive,
         )
 
-    def drop_scratch(self) -> None:
-        """For when Python has changed the state, since kernels keep there what they derive from it."""
-        self.__dict__.pop("scratch", None)
+    def forget_derived(self) -> None:
+        """For when Python has changed the state: kernels keep in the scratch what they derive from it."""
+        if "scratch" in self.__dict__:
+            self.scratch[1].memo.fill(0)
 
     @property
     def decay(self) -> float:
@@ -63,7 +64,7 @@ class Accumulator:
     def used(self) -> Sizes:
         """The length of each axis, without spare room."""
         joint = self.state.evidence.joint["width"].sum()
-        return self._sizes(len(self.classes), len(self.columns), self.slot_count, int(joint))
+        return self._sizes(len(self.classes), len(self.columns), self.slot_count, int(joint), len(self.slots))
 
     def parts(self) -> dict[str, tuple[np.ndarray, ...]]:
         """The parts of the state that this model's mode uses."""
@@ -127,7 +128,8 @@ class Accumulator:
     def _move(self, labels: list[Label], columns: int, slots: int) -> None:
         columns, slots = _room(columns, self.capacity[Axis.FEATURE]), _room(slots, self.capacity[Axis.VALUE])
         has_joint = self.settings.calibrated and not self.state.evidence.joint["ended"][0]
-        capacity = self._sizes(len(labels), columns, slots, min(columns, at.MOST_JOINT_FEATURES) * has_joint)
+        joint = min(columns, at.MOST_JOINT_FEATURES) * has_joint
+        capacity = self._sizes(len(labels), columns, slots, joint, self.capacity[Axis.CATEGORY])
         classes = {label: index for index, label in enumerate(labels)}
         rows = [classes[label] for label in self.classes]
         places: dict[Axis, list[int] | range] = {axis: range(size) for axis, size in self.used.items()}
@@ -136,10 +138,10 @@ class Accumulator:
         for name, part in self.parts().items():
             arrays.copy(part, getattr(state, name), places)
         self.classes, self.state, self.capacity = classes, state, capacity
-        self.drop_scratch()
+        self.__dict__.pop("scratch", None)
 
-    def _sizes(self, classes: int, columns: int, slots: int, joint: int) -> Sizes:
-        return dict(zip(Axis, (classes, classes + 1, columns, joint, len(self.slots), slots), strict=True))
+    def _sizes(self, classes: int, columns: int, slots: int, joint: int, categories: int) -> Sizes:
+        return dict(zip(Axis, (classes, classes + 1, columns, joint, categories, slots), strict=True))
 
     def _first_state(self, labels: list[Label], sizes: Sizes) -> State:
         settings = self.settings

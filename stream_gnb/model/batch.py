@@ -1,6 +1,7 @@
 """Takes screened rows through the kernel: makes room for their names, and lays them out as it reads them."""
 
 import logging
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from stream_gnb.model.accumulator import Accumulator
 from stream_gnb.model.compiled import STEPS, LoadedJob, step_for
 from stream_gnb.model.explanation import explanation_of, reasons_of
 from stream_gnb.model.layout import NO_BOOLS, NO_FLOATS, NO_INTS, TINY, Bools, Floats, Inputs
+from stream_gnb.model.names import Label
 from stream_gnb.model.newcomers import Newcomers, find_newcomers
 from stream_gnb.model.rows import Explanation, Predictions, Rows, Threshold
 from stream_gnb.model.screening import check_clock
@@ -52,7 +54,13 @@ class BatchRun:
     def learns(self) -> bool:
         return self._learning is not None
 
-    def run(self, wanted: int, reasons: int = 0, threshold: Threshold | None = None) -> Predictions:
+    def run(
+        self,
+        wanted: int,
+        reasons: int = 0,
+        threshold: Threshold | None = None,
+        skews: Mapping[Label, float] | None = None,
+    ) -> Predictions:
         model, new = self._model, self._newcomers
         if self.learns:
             self._grow()
@@ -60,6 +68,8 @@ class BatchRun:
         if threshold and threshold.label in model.classes:
             place = model.classes[threshold.label]
             inputs = inputs._replace(threshold_class=place, threshold=float(threshold.probability))
+        if skews:
+            inputs = inputs._replace(skews=np.array([skews.get(label, 0.0) for label in model.classes]))
         self.met_bad_value = self._step(inputs, wanted) == at.TOO_LARGE
         return Predictions(
             list(model.classes),
@@ -127,6 +137,7 @@ class BatchRun:
             probabilities=np.zeros((count, len(model.classes) if per_class else 0)),
             reasons=np.full((count, reasons), -1, np.int64),
             reason_shares=np.zeros((count, reasons)),
+            skews=NO_FLOATS,
             trains=not self._follows,
         )
         return self._with_values(inputs)

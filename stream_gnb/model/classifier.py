@@ -182,18 +182,16 @@ class StreamingGNB:
         *,
         reasons: int = 0,
         threshold: Threshold | None = None,
-        shard: "StreamingGNB | None" = None,
+        skews: Mapping[Label, float] | None = None,
     ) -> tuple[Predictions, dict[int, Fault]]:
-        """Predict and learn row by row. Also gives the rows left out, `skipped` among them."""
-        if shard is not None:
-            self.take_short_memories(shard)
-            predictions, refused = self.process_rows(rows, skipped, reasons=reasons)
-            shard.follow(self, rows, refused)
-            return predictions, refused
+        """Predict and learn row by row. Also gives the rows left out, `skipped` among them.
+
+        `skews` is for rows from one of several sources: the log of how much commoner each class is in it.
+        """
         with self._lock:
             self._one_row = None
             run = BatchRun(self._model, rows, {**refusals(self._model, rows), **skipped})
-            return run.run(PROBABILITIES, reasons, threshold), run.refused
+            return run.run(PROBABILITIES, reasons, threshold, skews), run.refused
 
     def follow(self, leader: "StreamingGNB", rows: Rows, refused: dict[int, Fault]) -> None:
         """Count the rows that `leader` has just processed, and copy what it has that does not merge."""

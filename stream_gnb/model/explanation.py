@@ -16,7 +16,7 @@ def explanation_of(model: Accumulator, sparse: bool) -> Explanation | None:
     gathered = calibrated.memo["gathered"][0] if model.settings.calibrated else sparse
     columns = work.columns[:width].tolist() if gathered else range(width)
     names = [*model.slots, *map(model.column_names.__getitem__, columns)]
-    shares = [*work.category_shares.tolist(), *work.feature_shares[:width].tolist()]
+    shares = [*work.category_shares[: len(model.slots)].tolist(), *work.feature_shares[:width].tolist()]
     features = [(name, share) for name, share in zip(names, shares, strict=True) if not math.isnan(share)]
     classes = list(model.classes)
     return Explanation(

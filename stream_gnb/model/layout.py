@@ -21,6 +21,7 @@ MOST_JOINT_FEATURES = 100
 MOST_JOINT_CELLS = 50_000  # Classes times features squared. Every snapshot on Kafka carries them.
 SAMPLES = 64  # How many predictions adaptive mode keeps for their labels.
 BLOCK_ROWS = 256
+LANES = 4  # Kernels take this many features at a time, so arrays have room for a multiple of it.
 
 
 def joint_fits(classes: int, features: int) -> bool:
@@ -176,14 +177,14 @@ class CalibratedWork(NamedTuple):
     category_signals: Annotated[Floats, CLASS, CATEGORY]
     row_signals: Annotated[Floats, CLASS, ROW_SIGNALS]
     scores: Annotated[Floats, CLASS]
-    category_scratch: Annotated[Floats, CATEGORY]
+    best_categories: Annotated[Floats, CATEGORY]
     # The joint signal: its log density by feature and in all, and what is derived from the settled copies.
     terms: Annotated[Floats, SCALES, CLASS, FEATURE]
     densities: Annotated[Floats, SCALES, CLASS]
     inverses: Annotated[Floats, SCALES, POOLED, JOINT, JOINT]
     log_variances: Annotated[Floats, SCALES, CLASS, JOINT]
     units: Annotated[Floats, SCALES, JOINT]
-    vectors: Annotated[Floats, 2, JOINT]
+    vector: Annotated[Floats, JOINT]
     gathered_cells: Annotated[Floats, SCALES, POOLED, MOMENTS, FEATURE]
     gathered_trust: Annotated[Floats, SCALES, POOLED, TRUST, FEATURE]
     # The row before. One that is learned straight after it was predicted is not scored again.
@@ -216,6 +217,7 @@ class Inputs(NamedTuple):
     probabilities: Floats  # Output: [row, class].
     reasons: Ints  # Output: [row, rank], counting through the categories and then the features; or -1.
     reason_shares: Floats  # Output.
+    skews: Floats  # By class: the log of how much commoner it is in these rows' source than in all.
     width: int = 0  # Dense rows: value (i, f) is at i * row_step + f * column_step.
     row_step: int = 0
     column_step: int = 1
@@ -254,4 +256,5 @@ NO_INPUTS = Inputs(
     probabilities=np.empty((0, 0)),
     reasons=np.empty((0, 0), np.int64),
     reason_shares=np.empty((0, 0)),
+    skews=NO_FLOATS,
 )

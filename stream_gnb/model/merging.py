@@ -31,8 +31,10 @@ def absorb(model: Accumulator, other: Accumulator) -> None:
         elif name == "seen":
             ours[here] = np.maximum(ours[here], theirs)
     counts = model.state.counts
-    counts.distinct[:] = [counts.seen[list(slots.values())].sum() for slots in model.slots.values()]
-    model.drop_scratch()
+    counts.distinct[: len(model.slots)] = [
+        counts.seen[list(slots.values())].sum() for slots in model.slots.values()
+    ]
+    model.forget_derived()
 
 
 def steps_of(model: Accumulator) -> int:
@@ -59,7 +61,7 @@ def average_trust(model: Accumulator, others: Sequence[Accumulator]) -> None:
                 if name in steps:
                     steps[name][here] += steps_of(other)
                     ours[here] += (theirs - ours[here]) * (steps_of(other) / steps[name][here])
-    model.drop_scratch()
+    model.forget_derived()
 
 
 def copy_short_memories(model: Accumulator, other: Accumulator) -> None:

@@ -25,6 +25,10 @@ from stream_gnb.model.screening import LARGEST_WEIGHT
 _UNUSUAL = (AttributeError, KeyError, TypeError, ValueError, OverflowError, struct.error)
 # numpy's dates and complex numbers also pack as floats, and must not be taken for such.
 _NUMBERS = frozenset({float, int, bool, np.float64, np.float32, np.int64, np.int32, np.bool_, type(None)})
+_WIDE = 12  # From here on, seeing that the keys are in the usual order is quicker than looking each up.
+
+# A job, its kernel, the usual keys, and how to get a dict's values, pack them, and where to put them.
+_Dense = tuple[LoadedJob, str, Any, Any, Any, Any]
 
 
 class OneRow:
@@ -56,7 +60,7 @@ class OneRow:
         self._last_weight: Any = 1.0
         self._all_python = True  # So far, every value was one of Python's own numbers.
         self._size = len(model.columns) + len(model.slots)
-        self._dense: tuple[LoadedJob, str, Any, Any, Any] | None = None
+        self._dense: _Dense | None = None
         self._new: list[tuple[Feature, Label | None]] = []  # The row's new features and category values.
 
     def step(self, x: Any, wanted: int, y: Any = None, w: Any = None, t: Any = None) -> int | None:
@@ -75,9 +79,9 @@ class OneRow:
             if (self._slots and not self._load_categories(x, wanted)) or len(x) != self._size:
                 job, step = self._load_sparse(x, wanted)
             else:
-                job, step, values_of, pack, buffer = self._dense or self._new_dense()
+                job, step, names, values_of, pack, buffer = self._dense or self._new_dense()
                 try:
-                    values = values_of(x)
+                    values = [*x.values()] if names and [*x] == names else values_of(x)
                     if self._all_python and type(sum(values, 0.0)) is float:
                         buffer[:] = pack(*values)
                     else:
@@ -94,11 +98,18 @@ class OneRow:
             self._name_newcomers(winner != TOO_LARGE)
         return None if winner == TOO_LARGE else winner
 
-    def _new_dense(self) -> tuple[LoadedJob, str, Any, Any, Any]:
+    def _new_dense(self) -> _Dense:
         model, width = self._model, len(self._model.columns)
         job = LoadedJob(model, self._inputs._replace(width=width))
-        values_of, buffer = _getter(list(model.column_names)), self._values[: 8 * width]
-        self._dense = job, step_for(model, sparse=False), values_of, _packer(width, "d"), buffer
+        names = list(model.column_names)
+        self._dense = (
+            job,
+            step_for(model, sparse=False),
+            names if width >= _WIDE and not model.slots else None,
+            _getter(names),
+            _packer(width, "d"),
+            self._values[: 8 * width],
+        )
         return self._dense
 
     @cached_property

@@ -9,8 +9,7 @@ Rules of this package:
 
 - Nothing allocates, so reference counting is off and a call costs little.
 - Nothing checks an index. `Rows`, `screening` and `file_format` guarantee them.
-- A loop over features has selects but no branches, so that it vectorises. NaN is a missing value,
-  and pads a row to a whole number of vectors.
+- A loop over features runs in `lanes`. NaN is a missing value, and pads a row to whole lanes.
 - A large step takes the job's address, and loads the arrays that it needs. Passing them all from
   function to function would double the time to compile.
 """

@@ -8,8 +8,9 @@ import math
 
 from stream_gnb.model import layout as at
 from stream_gnb.model.kernels.choosing import highest
-from stream_gnb.model.kernels.jit import apart, exact
+from stream_gnb.model.kernels.jit import apart, exact, fused
 from stream_gnb.model.kernels.jobs import load_job
+from stream_gnb.model.kernels.lanes import lanes
 from stream_gnb.model.kernels.trust import trust_in
 from stream_gnb.model.layout import Floats, Inputs
 
@@ -49,11 +50,11 @@ def undo_softening(factors: Floats, trust: Floats, signals: Floats, signal: int,
             factors[1, best] -= factor
 
 
-@apart
+@fused
 def share_terms(factors: Floats, terms: Floats, shares: Floats, width: int) -> None:
     """For scores that are sums of `terms[class, feature]`."""
     for c in range(len(factors)):
-        for f in range(width if factors[c] else 0):
+        for f in lanes(width if factors[c] else 0):
             shares[f] += factors[c] * terms[c, f]
 
 

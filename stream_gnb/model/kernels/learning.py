@@ -1,32 +1,38 @@
 """Adding a row to the accumulators."""
 
 from stream_gnb.model.kernels.jit import apart, exact
+from stream_gnb.model.kernels.lanes import Number, lanes, where
 from stream_gnb.model.layout import COUNT, M2, MEAN, TINY, Counts, Floats, Ints
 
 
 @exact
-def welford(count: float, mean: float, m2: float, x: float, weight: float) -> tuple[float, float, float]:
+def welford(
+    count: Number, mean: Number, m2: Number, x: Number, weight: float
+) -> tuple[Number, Number, Number]:
     """Welford's update of count, mean and M2, for a value of any weight."""
     delta = x - mean
     inverse = 1.0 / (count + weight)
     old_share = count * inverse
     # Step from the heavier side, so that the rounding of a forgotten mean is forgotten too.
-    mean = x - delta * old_share if old_share < 0.5 else mean + delta * (weight * inverse)
-    return count + weight, mean, m2 + delta * delta * weight * old_share
+    new_mean = where(old_share < 0.5, x - delta * old_share, mean + delta * (weight * inverse))
+    return count + weight, new_mean, m2 + delta * delta * weight * old_share
 
 
 @exact
 def accumulate(cells: Floats, c: int, row: Floats, width: int, weight: float) -> None:
-    for f in range(width):
-        x, old = row[f], (cells[c, COUNT, f], cells[c, MEAN, f], cells[c, M2, f])
-        new = welford(old[COUNT], old[MEAN], old[M2], x, weight)
-        cells[c, COUNT, f], cells[c, MEAN, f], cells[c, M2, f] = new if x == x else old
+    for f in lanes(width):
+        x, count, mean = row[f], cells[c, COUNT, f], cells[c, MEAN, f]
+        # A missing value is learned as the mean, which moves nothing, and is not counted.
+        _, cells[c, MEAN, f], cells[c, M2, f] = welford(
+            count, mean, cells[c, M2, f], where(x == x, x, mean), weight
+        )
+        cells[c, COUNT, f] = count + where(x == x, weight, 0.0)
 
 
-@apart
+@exact
 def accumulate_with_pool(cells: Floats, c: int, row: Floats, width: int, weight: float) -> None:
-    for which in range(2):
-        accumulate(cells, len(cells) - 1 if which else c, row, width, weight)
+    accumulate(cells, c, row, width, weight)
+    accumulate(cells, len(cells) - 1, row, width, weight)
 
 
 @apart

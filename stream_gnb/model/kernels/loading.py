@@ -45,11 +45,15 @@ def load_sparse(inputs: Inputs, i: int, row: Floats, columns: Ints) -> tuple[int
 
 
 @exact
+def padded(width: int) -> int:
+    return (width + at.LANES - 1) & -at.LANES
+
+
+@exact
 def pad(row: Floats, width: int) -> int:
-    padded = 4 if width <= 4 else (width + 7) & ~7
-    for f in range(width, padded):
+    for f in range(width, padded(width)):
         row[f] = math.nan
-    return padded
+    return padded(width)
 
 
 @exact

@@ -4,15 +4,21 @@ A class's score is the sum of each signal times its trust. That is a level which
 pooled row, plus one of the class's own. AdaGrad is Duchi, Hazan and Singer, 2011.
 """
 
-import math
+from typing import Any, NamedTuple
 
 from stream_gnb.model.kernels.choosing import highest, softmax
-from stream_gnb.model.kernels.jit import apart, exact, fused, summing
+from stream_gnb.model.kernels.jit import exact, fused
+from stream_gnb.model.kernels.lanes import Number, lanes, sqrt, where
 from stream_gnb.model.kernels.logarithm import log
 from stream_gnb.model.layout import ENERGY, LEVEL, Floats
 
-OWN_RATE = 0.5  # A class's own level moves this much slower than the shared one, having fewer rows to go by.
 NEGLIGIBLE = 1e-5  # A class whose probability is wrong by less than this is passed over, which saves time.
+
+
+class Step(NamedTuple):
+    shared_rate: float
+    own_rate: float
+    fade: float  # Multiplies the energy of the past gradients.
 
 
 @fused
@@ -22,16 +28,17 @@ def softened(gap: float, reach: float) -> float:
 
 
 @exact
-def trust_in(trust: Floats, c: int, signal: int) -> float:
+def trust_in(trust: Floats, c: int, signal: Any) -> Number:
     return trust[len(trust) - 1, LEVEL, signal] + trust[c, LEVEL, signal]
 
 
-@summing
-def weigh(trust: Floats, signals: Floats, c: int, width: int) -> float:
-    total = 0.0
-    for signal in range(width):
-        total += trust_in(trust, c, signal) * signals[c, signal]
-    return total
+@fused
+def weigh(trust: Floats, signals: Floats, c: int, width: int) -> Number:
+    """A class's score, which is the `total` of the result."""
+    score = 0.0
+    for signal in lanes(width):
+        score += trust_in(trust, c, signal) * signals[c, signal]
+    return score
 
 
 @exact
@@ -43,27 +50,22 @@ def find_residuals(scores: Floats, label: int, weight: float, residuals: Floats)
         residuals[c] = residuals[c] * weight if abs(residuals[c]) >= NEGLIGIBLE else 0.0
 
 
-@apart
-def improve(
-    trust: Floats, signals: Floats, residuals: Floats, shared: Floats, width: int, rate: float, fade: float
-) -> None:
-    """One step. `fade` multiplies the past gradients' energy, and `shared` is scratch space."""
-    for signal in range(width):
-        shared[signal] = 0.0
-    for c in range(len(residuals)):
-        residual = residuals[c]
-        for signal in range(width if residual else 0):
-            gradient = residual * signals[c, signal]
-            shared[signal] += gradient
-            _descend(trust, c, signal, gradient, OWN_RATE * rate, fade)
-    for signal in range(width):
-        _descend(trust, len(residuals), signal, shared[signal], rate, fade)
+@fused
+def improve(trust: Floats, signals: Floats, residuals: Floats, width: int, step: Step) -> None:
+    for signal in lanes(width):
+        shared = 0.0
+        for c in range(len(residuals)):
+            if residuals[c]:
+                gradient = residuals[c] * signals[c, signal]
+                shared += gradient
+                _descend(trust, c, signal, gradient, step.own_rate, step.fade)
+        _descend(trust, len(residuals), signal, shared, step.shared_rate, step.fade)
 
 
 @fused
-def _descend(trust: Floats, row: int, signal: int, gradient: float, rate: float, fade: float) -> None:
+def _descend(trust: Floats, row: int, signal: Any, gradient: Number, rate: float, fade: float) -> None:
     old = trust[row, ENERGY, signal]
-    # Energy is counted from 1, so dropping a trace of it changes nothing, and keeps denormal numbers away.
-    energy = (old * fade if old > 1e-30 else 0.0) + gradient * gradient
-    trust[row, ENERGY, signal] = energy if gradient else old
-    trust[row, LEVEL, signal] -= rate * gradient / math.sqrt(1.0 + energy)
+    # Energy is counted from 1, so a trace of it need not fade. It would end as a denormal, which is slow.
+    energy = old * where((gradient == 0.0) | (old < 1e-30), 1.0, fade) + gradient * gradient
+    trust[row, ENERGY, signal] = energy
+    trust[row, LEVEL, signal] -= rate * gradient / sqrt(1.0 + energy)

@@ -13,12 +13,13 @@ from stream_gnb.model.kernels.choosing import highest
 from stream_gnb.model.kernels.explaining import share_terms, undo_softening
 from stream_gnb.model.kernels.jit import apart
 from stream_gnb.model.kernels.jobs import load_job
+from stream_gnb.model.kernels.lanes import total
 from stream_gnb.model.kernels.loading import gather, scatter
 from stream_gnb.model.kernels.logarithm import log
-from stream_gnb.model.kernels.trust import find_residuals, improve, softened, trust_in, weigh
+from stream_gnb.model.kernels.trust import Step, find_residuals, improve, softened, trust_in, weigh
 from stream_gnb.model.layout import TINY, Floats
 
-RATE = 0.2
+RATE = 0.15
 FADE = 0.999  # Of past gradients, at each step: what is worth trusting drifts too.
 HALF_RATE_LAG = 10.0  # Steps shrink with the lag, since all those in flight push the same way.
 REACH = 2.0  # Where a score that is not calibrated begins to soften.
@@ -56,13 +57,14 @@ def adapt_prediction(
             signal = -gap if is_calibrated else softened(gap, REACH)
             signals[c, memory] = signal if totals[c] > TINY else 0.0
 
+    trust = adaptation.trust if mixes else adaptive.long_only
     for c in range(len(scores)):
         if place >= 0:
             adaptation.known[place, c] = totals[c] > TINY
             for memory in range(len(at.MEMORIES)):
                 adaptation.signals[place, c, memory] = signals[c, memory]
         if totals[c] > TINY:
-            scores[c] = weigh(adaptation.trust if mixes else adaptive.long_only, signals, c, len(at.MEMORIES))
+            scores[c] = total(weigh(trust, signals, c, len(at.MEMORIES)))
     return highest(scores), mixes
 
 
@@ -79,15 +81,16 @@ def adapt_to_label(
         signals = adaptation.signals[place]
         for c in range(len(scores)):
             scores[c] = (
-                weigh(adaptation.trust, signals, c, len(at.MEMORIES))
+                total(weigh(adaptation.trust, signals, c, len(at.MEMORIES)))
                 if adaptation.known[place, c]
                 else -math.inf
             )
         find_residuals(scores, label, weight, work.residuals)
-        rate = RATE / math.sqrt(1.0 + lag / HALF_RATE_LAG)
-        improve(
-            adaptation.trust, signals, work.residuals, work.features[at.BEST], len(at.MEMORIES), rate, FADE
-        )
+        # Few labels find their prediction, too few for each class to have a trust of its own.
+        step, trust = Step(RATE / math.sqrt(1.0 + lag / HALF_RATE_LAG), 0.0, FADE), adaptation.trust
+        improve(trust, signals, work.residuals, len(at.MEMORIES), step)
+        for memory in range(len(at.MEMORIES)):  # Betting against a memory is chasing noise.
+            trust[-1, at.LEVEL, memory] = max(trust[-1, at.LEVEL, memory], 0.0)
 
     last = highest(adaptation.last_label)
     if adaptation.last_label[last]:

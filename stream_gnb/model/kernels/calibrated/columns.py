@@ -4,10 +4,9 @@ import math
 from typing import NamedTuple
 
 from stream_gnb.model import layout as at
-from stream_gnb.model.kernels.calibrated.joint import padded
 from stream_gnb.model.kernels.jit import apart, exact
 from stream_gnb.model.kernels.jobs import load_job
-from stream_gnb.model.kernels.loading import gather, load_dense, load_sparse, scatter
+from stream_gnb.model.kernels.loading import gather, load_dense, load_sparse, pad, padded, scatter
 from stream_gnb.model.layout import Floats, Ints
 
 
@@ -25,17 +24,22 @@ def columns_of(job: int) -> Columns:
     return Columns(state.counts.cells, state.evidence.cells, state.calibration.features)
 
 
+@exact
+def width_of(job: int) -> int:
+    """The number of columns at hand, padded."""
+    return padded(load_job(job).calibrated.memo[0].width)
+
+
 @apart
-def load_row(job: int, i: int) -> int:
-    """Give the padded number of columns at hand, or TOO_LARGE. Note if this is the row last scored."""
+def load_row(job: int, i: int) -> bool:
+    """False if a value is too large. The memo notes whether this is the row that was last scored."""
     state, work, calibrated, _, inputs = load_job(job)
     row, memo, sparse = work.features[at.ROW], calibrated.memo[0], inputs.starts.size > 0
     width, too_large = load_sparse(inputs, i, row, work.columns) if sparse else load_dense(inputs, i, row)
     gathered = sparse and state.evidence.joint[0].ended
     if sparse and not gathered:  # Covariances need each feature in its own place. Such a model is narrow.
         width = _spread(row, work.columns, work.features[at.BEST], width, state.evidence.joint[0].width)
-    for f in range(width, padded(width)):
-        row[f] = math.nan
+    pad(row, width)
 
     same = memo.scored and memo.width == width and memo.gathered == gathered
     for f in range(width):
@@ -53,7 +57,7 @@ def load_row(job: int, i: int) -> int:
     memo.scored, memo.width, memo.gathered = same, width, gathered
     if gathered and not same:
         gather_classes(job, 0, len(work.gathered))
-    return at.TOO_LARGE if too_large else padded(width)
+    return not too_large
 
 
 @exact

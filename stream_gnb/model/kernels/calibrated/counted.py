@@ -1,7 +1,7 @@
 """The signal of something that is counted: a category's value, or a number being positive."""
 
 from stream_gnb.model.kernels.jit import exact, fused
-from stream_gnb.model.kernels.logarithm import log
+from stream_gnb.model.kernels.lanes import Number, lanes
 from stream_gnb.model.layout import TINY, Floats
 
 FEATURE_REACH = 8.0  # A feature's signal never goes below minus this, however sure the feature is.
@@ -18,15 +18,15 @@ def find_rarities(totals: Floats, rarities: Floats, decay: float) -> None:
 
 
 @fused
-def counted(count: float, rarity: float) -> float:
-    """The log of a class's rate of something, as if it had had one more row that was shared out by size."""
-    return log(count * rarity + 1.0)
+def counted(count: Number, rarity: float) -> Number:
+    """A class's rate of something, times a constant. It is pulled towards the other classes' rate."""
+    return count * rarity + 1.0
 
 
-@exact
+@fused
 def to_signals(densities: Floats, totals: Floats, best: Floats, width: int) -> None:
     """Replace `densities[class, feature]` with how far each is behind the best class's, softened."""
     for c in range(len(densities)):
-        for f in range(width if totals[c] > TINY else 0):
+        for f in lanes(width if totals[c] > TINY else 0):
             gap = best[f] - densities[c, f]
             densities[c, f] = -FEATURE_REACH * gap / (FEATURE_REACH + gap)

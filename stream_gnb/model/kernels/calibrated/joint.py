@@ -9,8 +9,10 @@ import math
 
 from stream_gnb.model import layout as at
 from stream_gnb.model.kernels.gaussians import find_variances, freedom_of
-from stream_gnb.model.kernels.jit import apart, exact, fused, summing
+from stream_gnb.model.kernels.jit import apart, exact, fused
 from stream_gnb.model.kernels.jobs import load_job
+from stream_gnb.model.kernels.lanes import lanes, sqrt, total, where
+from stream_gnb.model.kernels.loading import padded
 from stream_gnb.model.layout import COUNT, M2, MEAN, TINY, Floats, joint_fits
 
 # How many rows' worth of the simpler covariance is added, for each feature.
@@ -24,98 +26,67 @@ exact(joint_fits)
 
 
 @exact
-def padded(width: int) -> int:
-    return (width + 3) & ~3
-
-
-@apart
 def find_joint_densities(job: int, scale: int, width: int) -> None:
     """Each class's log density, and that taken apart by feature. It follows `find_densities`."""
-    state, work, calibrated, _, _ = load_job(job)
-    joint, values, terms = state.evidence.joint[0], calibrated.values[scale], calibrated.terms[scale]
-    for c in range(len(terms)):
+    state, _, calibrated, _, _ = load_job(job)
+    joint = state.evidence.joint[0]
+    for c in range(calibrated.densities.shape[1]):
         if state.counts.totals[c] <= TINY:
-            density = -math.inf
+            calibrated.densities[scale, c] = -math.inf
         elif joint.ended:
-            density = _independent(
-                calibrated.feature_signals[scale, c], work.features[at.BEST], terms[c], width
-            )
+            calibrated.densities[scale, c] = _independent(job, scale, c, width)
         else:
-            density = _correlated(
-                values,
-                calibrated.gaussians[scale, c, at.CENTRE],
-                calibrated.units[scale],
-                calibrated.inverses[scale, c],
-                calibrated.log_variances[scale, c],
-                calibrated.vectors,
-                terms[c],
-                min(padded(joint.width), width),
-            )
-        calibrated.densities[scale, c] = density
+            calibrated.densities[scale, c] = _correlated(job, scale, c, joint.width)
 
 
-@summing
-def _independent(densities: Floats, best: Floats, terms: Floats, width: int) -> float:
-    total = 0.0
-    for f in range(width):
-        terms[f] = densities[f] - best[f]  # So that a huge term which classes share cancels.
-        total += terms[f]
-    return total
+@exact
+def _independent(job: int, scale: int, c: int, width: int) -> float:
+    _, work, calibrated, _, _ = load_job(job)
+    density = 0.0
+    for f in lanes(width):
+        # Against the best class, so that a huge term which classes share cancels.
+        term = calibrated.feature_signals[scale, c, f] - work.features[at.BEST, f]
+        calibrated.terms[scale, c, f] = term
+        density += term
+    return total(density)
 
 
-@summing
-def _correlated(
-    values: Floats,
-    centres: Floats,
-    units: Floats,
-    inverse: Floats,
-    log_variances: Floats,
-    vectors: Floats,
-    terms: Floats,
-    width: int,
-) -> float:
+@fused
+def _correlated(job: int, scale: int, c: int, width: int) -> float:
     """A missing value counts as the class's mean. The quadratic form splits as d[f] * (inverse @ d)[f]."""
-    for f in range(width):
-        d = (values[f] - centres[f]) * units[f]
-        d = FURTHEST if d > FURTHEST else -FURTHEST if d < -FURTHEST else d
-        vectors[0, f], vectors[1, f] = d if d == d else 0.0, 0.0
-    for block in range(width // 4):
-        g = 4 * block
-        d0, d1, d2, d3 = vectors[0, g], vectors[0, g + 1], vectors[0, g + 2], vectors[0, g + 3]
-        for f in range(width):
-            vectors[1, f] += (
-                inverse[g, f] * d0 + inverse[g + 1, f] * d1 + inverse[g + 2, f] * d2 + inverse[g + 3, f] * d3
+    calibrated = load_job(job).calibrated
+    values, inverse, d = calibrated.values[scale], calibrated.inverses[scale, c], calibrated.vector
+    for f in lanes(width):
+        far = (values[f] - calibrated.gaussians[scale, c, at.CENTRE, f]) * calibrated.units[scale, f]
+        d[f] = where(far > FURTHEST, FURTHEST, where(far < -FURTHEST, -FURTHEST, where(far == far, far, 0.0)))
+    density = 0.0
+    for f in lanes(width):
+        product = 0.0
+        for block in range((width + 3) // 4):  # Four rows at a time, so that the sums overlap.
+            g = 4 * block
+            product += (inverse[g, f] * d[g] + inverse[g + 1, f] * d[g + 1]) + (
+                inverse[g + 2, f] * d[g + 2] + inverse[g + 3, f] * d[g + 3]
             )
-    total = 0.0
-    for f in range(width):
-        term = -0.5 * (vectors[0, f] * vectors[1, f] + log_variances[f])
-        term = terms[f] = term if values[f] == values[f] else 0.0
-        total += term
-    return total
+        term = -0.5 * (d[f] * product + calibrated.log_variances[scale, c, f])
+        term = calibrated.terms[scale, c, f] = where(values[f] == values[f], term, 0.0)
+        density += term
+    return total(density)
 
 
-@apart
+@fused
 def learn_comoments(job: int, scale: int, c: int, weight: float) -> None:
     """Welford's update, for pairs. The class's cells have yet to learn the row."""
     state, _, calibrated, _, _ = load_job(job)
     cells, comoments = state.evidence.cells[scale, c], state.evidence.comoments[scale, c]
-    values, deltas, width = (
-        calibrated.values[scale],
-        calibrated.vectors[0],
-        padded(state.evidence.joint[0].width),
-    )
-    for f in range(width):
+    deltas, width = calibrated.vector, state.evidence.joint[0].width
+    for f in lanes(width):
         count = cells[COUNT, f]
-        delta = (values[f] - cells[MEAN, f]) * math.sqrt(weight * (count / (count + weight)))
-        deltas[f] = delta if delta == delta else 0.0
-    for g in range(width):
-        _add_multiple(comoments[g], deltas, deltas[g], width)
-
-
-@fused
-def _add_multiple(target: Floats, source: Floats, factor: float, width: int) -> None:
-    for f in range(width):
-        target[f] += factor * source[f]
+        delta = (calibrated.values[scale, f] - cells[MEAN, f]) * sqrt(weight * (count / (count + weight)))
+        deltas[f] = where(delta == delta, delta, 0.0)
+    for f in lanes(width):
+        delta = deltas[f]
+        for g in range(width):
+            comoments[g, f] += deltas[g] * delta
 
 
 @exact
@@ -142,12 +113,12 @@ def settle(job: int, decay: float) -> None:
     for scale in range(len(evidence.cells)):
         for c in range(evidence.cells.shape[1]):
             cells, settled = evidence.cells[scale, c], evidence.settled_cells[scale, c]
-            for f in range(joint.width):
+            for f in lanes(joint.width):
                 settled[COUNT, f], settled[M2, f] = cells[COUNT, f] * decay, cells[M2, f] * decay
                 settled[MEAN, f] = cells[MEAN, f]
         for c in range(evidence.comoments.shape[1]):
             for g in range(joint.width):
-                for f in range(joint.width):
+                for f in lanes(joint.width):
                     evidence.settled_comoments[scale, c, g, f] = evidence.comoments[scale, c, g, f] * decay
 
 
@@ -170,7 +141,7 @@ def invert_covariances(job: int, scale: int) -> None:
     width, pooled, roots, varying = (
         padded(state.evidence.joint[0].width),
         inverses[-1],
-        calibrated.vectors[0],
+        calibrated.vector,
         0.0,
     )
     find_variances(cells, features, width, 1.0)
@@ -180,24 +151,25 @@ def invert_covariances(job: int, scale: int) -> None:
 
     # Each feature has its own degrees of freedom, since it may often be missing.
     extra = POOLED_SHRINKAGE * max(varying, 1.0)
-    for f in range(width):
-        roots[f] = units[f] / math.sqrt(features[at.FREEDOM_SUM, f] + extra)
+    for f in lanes(width):
+        roots[f] = units[f] / sqrt(features[at.FREEDOM_SUM, f] + extra)
     for g in range(width):
-        for f in range(width):
-            total = extra * features[at.WITHIN, f] if f == g and units[f] else 0.0
+        for f in lanes(width):
+            summed = 0.0
             for c in range(len(comoments)):
-                total += comoments[c, g, f]
-            pooled[g, f] = total * roots[g] * roots[f]
+                summed += comoments[c, g, f]
+            pooled[g, f] = summed * roots[g] * roots[f]
+        pooled[g, g] += extra * features[at.WITHIN, g] * roots[g] * roots[g] if units[g] else 0.0
 
     extra = CLASS_SHRINKAGE * max(varying, 1.0)
     for c in range(len(comoments)):
         if state.counts.totals[c] <= TINY:
             continue
         covariance = inverses[c]
-        for f in range(width):
-            roots[f] = 1.0 / math.sqrt(freedom_of(cells[c, COUNT, f]) + extra)
+        for f in lanes(width):
+            roots[f] = 1.0 / sqrt(freedom_of(cells[c, COUNT, f]) + extra)
         for g in range(width):
-            for f in range(width):
+            for f in lanes(width):
                 own = comoments[c, g, f] * units[g] * units[f]
                 covariance[g, f] = (own + extra * pooled[g, f]) * roots[g] * roots[f]
             covariance[g, g] = covariance[g, g] * (1.0 + RIDGE) if units[g] else 1.0
@@ -211,7 +183,7 @@ def invert_covariances(job: int, scale: int) -> None:
             calibrated.log_variances[scale, c, f] = part if units[f] else 0.0
 
 
-@exact
+@fused
 def _invert(matrix: Floats, width: int) -> float:
     """Gauss-Jordan elimination in place, which needs no pivoting here. Return the log determinant."""
     log_determinant = 0.0
@@ -219,11 +191,12 @@ def _invert(matrix: Floats, width: int) -> float:
         pivot = max(matrix[k, k], 1e-100)
         log_determinant += math.log(pivot)
         matrix[k, k] = 1.0
-        for f in range(width):
-            matrix[k, f] /= pivot
+        for f in lanes(width):
+            matrix[k, f] = matrix[k, f] / pivot
         for g in range(width):
             factor = matrix[g, k]
             if g != k and factor:
                 matrix[g, k] = 0.0
-                _add_multiple(matrix[g], matrix[k], -factor, width)
+                for f in lanes(width):
+                    matrix[g, f] -= factor * matrix[k, f]
     return log_determinant

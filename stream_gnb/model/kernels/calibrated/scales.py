@@ -4,11 +4,13 @@ On each it is clipped, so that one absurd value costs about as much as one misla
 """
 
 import math
+from typing import Any
 
 from stream_gnb.model import layout as at
 from stream_gnb.model.kernels.calibrated.joint import forget_feature
 from stream_gnb.model.kernels.jit import apart, exact
 from stream_gnb.model.kernels.jobs import load_job
+from stream_gnb.model.kernels.lanes import Number, lanes, sqrt, total, where
 from stream_gnb.model.kernels.logarithm import log
 from stream_gnb.model.layout import COUNT, M2, MEAN, TINY, Floats
 
@@ -18,23 +20,28 @@ ENOUGH = 10.0  # Values, before a feature's deviation is good enough to clip by.
 
 @exact
 def put_on_scales(cells: Floats, row: Floats, values: Floats, width: int, decay: float) -> None:
-    for f in range(width):
-        x = values[at.LINEAR, f] = row[f]
-        values[at.LOG, f] = log(x) if x > TINY else math.nan
-    for scale in range(len(values)):
-        pooled = cells[scale, cells.shape[1] - 1]
-        for f in range(width):
-            count, mean, m2, x = pooled[COUNT, f], pooled[MEAN, f], pooled[M2, f], values[scale, f]
-            reach = REACH * math.sqrt(m2 / count) if (count * decay >= ENOUGH) & (m2 > TINY) else math.inf
-            values[scale, f] = mean + reach if x > mean + reach else mean - reach if x < mean - reach else x
+    pooled = cells.shape[1] - 1
+    for f in lanes(width):
+        x = row[f]
+        values[at.LINEAR, f] = _clipped(x, cells[at.LINEAR, pooled], f, decay)
+        values[at.LOG, f] = _clipped(where(x > TINY, log(x), math.nan), cells[at.LOG, pooled], f, decay)
+
+
+@exact
+def _clipped(x: Number, pooled: Floats, f: Any, decay: float) -> Number:
+    count, mean, m2 = pooled[COUNT, f], pooled[MEAN, f], pooled[M2, f]
+    is_far = (count * decay >= ENOUGH) & (m2 > TINY) & ((x - mean) * (x - mean) * count > REACH * REACH * m2)
+    if not total(where(is_far, 1.0, 0.0)):  # The usual case, which needs no root.
+        return x
+    return where(is_far, mean + where(x > mean, REACH, -REACH) * sqrt(m2 / count), x)
 
 
 @exact
 def has_young_feature(pooled: Floats, values: Floats, width: int, decay: float) -> bool:
-    found = False
-    for f in range(width):
-        found |= (values[f] == values[f]) & (pooled[COUNT, f] * decay < ENOUGH)
-    return found
+    young = 0.0
+    for f in lanes(width):
+        young += where((values[f] == values[f]) & (pooled[COUNT, f] * decay < ENOUGH), 1.0, 0.0)
+    return total(young) > 0.0
 
 
 @apart
@@ -56,10 +63,11 @@ def watch_first_values(job: int, cells: Floats, scale: int, width: int, weight: 
         count *= decay
         if count < ENOUGH:
             continue
-        # Take the furthest value out again, and measure it against the others.
+        # Take the furthest value out again, and measure it against the others. That presumes a weight of
+        # about 1. Any other leaves a large M2, of either sign, and the feature goes on.
         distance = max(highest - mean, mean - lowest) * count / (count - 1.0)
         others_m2 = cells[-1, M2, f] * decay - distance * distance * (count - 1.0) / count
-        if distance * distance * (count - 1.0) > REACH * REACH * max(others_m2, 0.0):
+        if distance * distance * (count - 1.0) > REACH * REACH * abs(others_m2):
             for c in range(len(cells)):
                 cells[c, COUNT, f] = cells[c, MEAN, f] = cells[c, M2, f] = 0.0
             forget_feature(job, scale, column)

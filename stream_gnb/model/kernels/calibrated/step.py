@@ -6,7 +6,13 @@ from collections.abc import Callable
 from stream_gnb.model import layout as at
 from stream_gnb.model.kernels.adaptive.mixer import adapt_prediction, adapt_to_label, explain_adaptation
 from stream_gnb.model.kernels.adaptive.samples import row_key
-from stream_gnb.model.kernels.calibrated.columns import columns_of, gather_classes, load_row, put_back
+from stream_gnb.model.kernels.calibrated.columns import (
+    columns_of,
+    gather_classes,
+    load_row,
+    put_back,
+    width_of,
+)
 from stream_gnb.model.kernels.calibrated.joint import learn_comoments, settle, widen
 from stream_gnb.model.kernels.calibrated.scales import has_young_feature, put_on_scales, watch_first_values
 from stream_gnb.model.kernels.calibrated.weighing import explain_calibrated, prior_shift, score_row, train
@@ -31,14 +37,13 @@ def calibrated_step(adaptive: bool) -> Callable[[int, int, int], int]:
             queried, label = asked_of(inputs, i, wanted)
             if label < 0 and not queried:
                 continue
-            width = load_row(job, i)
-            if width == at.TOO_LARGE:
-                return width
-            columns, decay = columns_of(job), current_decay(state)
+            if not load_row(job, i):
+                return at.TOO_LARGE
+            columns, width, decay = columns_of(job), width_of(job), current_decay(state)
             if not memo.scored:  # Else this is the row that was just predicted.
                 put_on_scales(columns.cells, work.features[at.ROW], calibrated.values, width, decay)
                 if totals[-1] > TINY and (queried or inputs.trains):
-                    score_row(job, i, width, decay)
+                    score_row(job, i, decay)
             if adaptive:
                 key = row_key(job, i, columns.unclipped, memo.width, memo.gathered)
 
@@ -59,14 +64,14 @@ def calibrated_step(adaptive: bool) -> Callable[[int, int, int], int]:
                 if explains and start_explanation(job, i, columns.unclipped, memo.width, winner):
                     if adaptive:
                         explain_adaptation(job, memo.width, mixed)
-                    explain_calibrated(job, width)
+                    explain_calibrated(job)
                     write_reasons(job, i, memo.gathered)
 
             if label >= 0:
                 weight = inputs.weights[i] if inputs.weights.size else 1.0
                 if memo.scored and inputs.trains:
-                    train(job, width, label, weight)
-                _learn(job, i, width, label, weight)
+                    train(job, label, weight)
+                _learn(job, i, label, weight)
                 if adaptive:
                     adapt_to_label(job, linear, memo.width, memo.gathered, key, label, weight)
         return winner
@@ -75,10 +80,10 @@ def calibrated_step(adaptive: bool) -> Callable[[int, int, int], int]:
 
 
 @apart
-def _learn(job: int, i: int, width: int, label: int, weight: float) -> None:
+def _learn(job: int, i: int, label: int, weight: float) -> None:
     state, work, calibrated, _, inputs = load_job(job)
     columns, memo, joint = columns_of(job), calibrated.memo[0], state.evidence.joint[0]
-    pooled = len(state.counts.totals) - 1
+    pooled, width = len(state.counts.totals) - 1, width_of(job)
     memo.scored = memo.tabulated = False
     if state.constants.decay_rate:
         weight *= advance_clock(job, i)

@@ -6,36 +6,37 @@ import numpy as np
 
 from stream_gnb.model import layout as at
 from stream_gnb.model.kernels.calibrated.categories import signal_categories
-from stream_gnb.model.kernels.calibrated.columns import columns_of, put_back
+from stream_gnb.model.kernels.calibrated.columns import columns_of, put_back, width_of
 from stream_gnb.model.kernels.calibrated.counted import find_rarities, to_signals
-from stream_gnb.model.kernels.calibrated.joint import find_joint_densities, invert_covariances, padded
+from stream_gnb.model.kernels.calibrated.joint import find_joint_densities, invert_covariances
 from stream_gnb.model.kernels.calibrated.numbers import find_densities, tabulate
 from stream_gnb.model.kernels.choosing import highest
 from stream_gnb.model.kernels.explaining import share_terms, undo_softening
-from stream_gnb.model.kernels.jit import apart, exact
+from stream_gnb.model.kernels.jit import apart, exact, fused
 from stream_gnb.model.kernels.jobs import load_job
+from stream_gnb.model.kernels.lanes import lanes, total
 from stream_gnb.model.kernels.logarithm import log
-from stream_gnb.model.kernels.trust import find_residuals, improve, softened, trust_in, weigh
+from stream_gnb.model.kernels.trust import Step, find_residuals, improve, softened, trust_in, weigh
 from stream_gnb.model.layout import TINY, Floats, State
 
-RATE = 0.1
+SHARED_RATE, OWN_RATE = 0.1, 0.05  # A class's own trust has fewer rows to go by.
 JOINT_REACH = 4.0  # In log density: where the joint signal begins to soften.
-BIAS_SIGNAL = 6.0  # A constant, so that each class can be moved. Its size sets how fast.
-# A run of one label that is this unlikely, in nats, is no accident. The rows are sorted, or a partition
-# holds one class, and steps would only teach "always this class".
+BIAS_SIGNAL = 5.0  # A constant, so that each class can be moved. Its size sets how fast.
+# A run of one label that is this unlikely, in nats, is no accident. The rows are sorted, and steps
+# would only teach "always this class".
 LONGEST_RUN = 12.0
 
 
 @apart
-def score_row(job: int, i: int, width: int, decay: float) -> None:
-    state, work, calibrated, _, _ = load_job(job)
+def score_row(job: int, i: int, decay: float) -> None:
+    state, work, calibrated, _, inputs = load_job(job)
     totals, memo, scores, row_signals = (
         state.counts.totals,
         calibrated.memo[0],
         calibrated.scores,
         calibrated.row_signals,
     )
-    columns, categories = columns_of(job), len(calibrated.category_scratch)
+    columns, width, categories = columns_of(job), width_of(job), inputs.codes.shape[1]
     if not memo.tabulated:
         find_rarities(totals, calibrated.rarities, decay)
         _signal_priors(totals, row_signals)
@@ -60,8 +61,8 @@ def score_row(job: int, i: int, width: int, decay: float) -> None:
             score = weigh(state.calibration.categories, calibrated.category_signals, c, categories)
             for scale in range(len(at.SCALES)):
                 score += weigh(columns.trust[scale], calibrated.feature_signals[scale], c, width)
-            memo.blank &= score == 0.0
-            scores[c] = score + weigh(state.calibration.row, row_signals, c, len(at.ROW_SIGNALS))
+            memo.blank &= total(score) == 0.0
+            scores[c] = total(score + weigh(state.calibration.row, row_signals, c, len(at.ROW_SIGNALS)))
     # Trust in the prior was learned beside other signals. A row that has none gets the classes' shares.
     for c in range(len(scores) if memo.blank else 0):
         scores[c] = row_signals[c, at.PRIOR] if totals[c] > TINY else -math.inf
@@ -78,51 +79,50 @@ def _signal_priors(totals: Floats, row_signals: Floats) -> None:
 @exact
 def prior_shift(state: State, c: int) -> float:
     """Moves the odds from the classes' shares, at which they are calibrated, to the priors that were set."""
-    priors, total = state.constants.priors, state.counts.totals[c]
-    return math.log(priors[c]) - math.log(total) if priors.size and total > TINY else 0.0
+    priors, weight = state.constants.priors, state.counts.totals[c]
+    return math.log(priors[c]) - math.log(weight) if priors.size and weight > TINY else 0.0
 
 
 @apart
-def train(job: int, width: int, label: int, weight: float) -> None:
+def train(job: int, label: int, weight: float) -> None:
     """One step, from the row's score before it is learned. So a label may be any amount late."""
-    state, work, calibrated, _, _ = load_job(job)
+    state, work, calibrated, _, inputs = load_job(job)
     calibration, totals, progress = state.calibration, state.counts.totals, state.calibration.progress[0]
     run = calibration.run[label] + 1.0
     for c in range(len(calibration.run)):
         calibration.run[c] = run if c == label else 0.0
-    if (
-        totals[label] <= TINY
-        or calibrated.memo[0].blank
-        or run * log(totals[-1] / totals[label]) >= LONGEST_RUN
-    ):
+    if totals[label] <= TINY or calibrated.memo[0].blank:
+        return
+    skew = inputs.skews[label] if inputs.skews.size else 0.0
+    if run * (log(totals[-1] / totals[label]) - skew) >= LONGEST_RUN:
         return
     now, rate = state.counts.clock[0].now, state.constants.decay_rate
     fade = np.exp2(min(progress.stepped_at - now, 0.0) * rate) if rate else 1.0
+    step = Step(SHARED_RATE, OWN_RATE, fade)
     progress.steps, progress.stepped_at = progress.steps + 1, now
 
-    residuals, scratch, trust = work.residuals, work.features[at.BEST], columns_of(job).trust
+    residuals, trust = work.residuals, columns_of(job).trust
+    # A source with its own mix of classes is judged at that mix, so that trust does not learn the mix.
+    for c in range(len(inputs.skews)):
+        calibrated.scores[c] += inputs.skews[c]
     find_residuals(calibrated.scores, label, weight, residuals)
     if not residuals[label]:
         return
-    improve(calibration.row, calibrated.row_signals, residuals, scratch, len(at.ROW_SIGNALS), RATE, fade)
-    category_scratch = calibrated.category_scratch
-    if len(category_scratch):
-        signals = calibrated.category_signals
-        improve(
-            calibration.categories, signals, residuals, category_scratch, len(category_scratch), RATE, fade
-        )
+    improve(calibration.row, calibrated.row_signals, residuals, len(at.ROW_SIGNALS), step)
+    improve(calibration.categories, calibrated.category_signals, residuals, inputs.codes.shape[1], step)
     for scale in range(len(at.SCALES)):
-        improve(trust[scale], calibrated.feature_signals[scale], residuals, scratch, width, RATE, fade)
+        improve(trust[scale], calibrated.feature_signals[scale], residuals, width_of(job), step)
         for c in range(len(totals) if calibrated.memo[0].gathered else 0):
             if c == len(residuals) or residuals[c]:
                 put_back(job, calibration.features[scale], trust[scale], c)
 
 
 @apart
-def explain_calibrated(job: int, width: int) -> None:
+def explain_calibrated(job: int) -> None:
     state, work, calibrated, _, _ = load_job(job)
     calibration, factors, row_signals = state.calibration, work.factors, calibrated.row_signals
     trust, blank, joint = columns_of(job).trust, calibrated.memo[0].blank, state.evidence.joint[0]
+    width = width_of(job)
     for c in range(len(row_signals)):
         factor = factors[0, c]
         if factor:
@@ -143,11 +143,11 @@ def explain_calibrated(job: int, width: int) -> None:
                 _share(factor, trust[scale], calibrated.feature_signals[scale], c, work.feature_shares, width)
     for scale in range(0 if blank else len(at.SCALES)):
         undo_softening(factors, calibration.row, row_signals, scale, calibrated.densities[scale])
-        covered = width if joint.ended else min(padded(joint.width), width)
+        covered = width if joint.ended else joint.width
         share_terms(factors[1], calibrated.terms[scale], work.feature_shares, covered)
 
 
-@apart
+@fused
 def _share(factor: float, trust: Floats, signals: Floats, c: int, shares: Floats, width: int) -> None:
-    for f in range(width):
+    for f in lanes(width):
         shares[f] += factor * trust_in(trust, c, f) * signals[c, f]

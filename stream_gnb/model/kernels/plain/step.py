@@ -76,7 +76,7 @@ def plain_step(sparse: bool, adaptive: bool) -> Callable[[int, int, int], int]:
                 if weight <= TINY:
                     continue
                 if summed:
-                    add_to_sums(cells, features, label, width, 1.0, -1.0)
+                    add_to_sums(cells, features, label, width, -1.0)
                 if sparse:  # The pooled row again, since the clock may have aged it.
                     gather(counts.cells, cells, columns, label, label + 1, present)
                     gather(counts.cells, cells, columns, classes, classes + 1, present)
@@ -87,7 +87,7 @@ def plain_step(sparse: bool, adaptive: bool) -> Callable[[int, int, int], int]:
                     scatter(counts.cells, cells, columns, label, present)
                     scatter(counts.cells, cells, columns, classes, present)
                 if summed:
-                    add_to_sums(cells, features, label, width, 1.0, 1.0)
+                    add_to_sums(cells, features, label, width, 1.0)
                 if adaptive:
                     adapt_to_label(job, row, present, sparse, key, label, weight)
                 count_row(counts, inputs.codes, i, label, weight)
