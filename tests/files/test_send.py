@@ -108,6 +108,12 @@ def test_with_a_registry_events_are_avro_and_later_features_are_sent_too(
     assert_served_alike(ran, kafka_settings, "--schema-registry-url", registry_url)
 
 
+def test_late_labels_can_be_avro_too(run, kafka_settings, registry_url):
+    ran, registry = run(LATE, name="data"), ["--schema-registry-url", registry_url]
+    assert send(kafka_settings, "data", *registry).status == 0
+    assert_served_alike(ran, kafka_settings, *registry, "--label-wait-seconds", 3_600)
+
+
 def assert_served_alike(ran, kafka_settings, *options):
     served = stream_gnb(
         *("serve", *options, "--idle-timeout", 0.1),

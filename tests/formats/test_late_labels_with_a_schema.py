@@ -1,0 +1,42 @@
+"""A schema gives every record every field, so a late label has its features as null, or unset."""
+
+import pytest
+
+from stream_gnb.formats.kinds import Kind
+from stream_gnb.plan import BatchReader, EventMapping, guess_plan
+from tests.formats.registries import MANY, avro_bytes, avro_record, compile_proto, records
+
+
+def in_avro(registry, holder, tmp_path):
+    schema = avro_record(
+        id="int",
+        label=["null", "string"],
+        **{holder: ["null", avro_record("Data", amount=["null", "double"])]},
+    )
+    head = registry.add(schema)
+    return lambda **fields: head + avro_bytes(schema, fields)
+
+
+def in_protobuf(registry, holder, tmp_path):
+    text = f"""syntax = "proto3"; message Event {{ message Data {{ optional double amount = 1; }}
+        int32 id = 1; optional string label = 2; Data {holder} = 3; }}"""
+    head, message = registry.add(text, "PROTOBUF") + b"\0", compile_proto(text, tmp_path)[1]["Event"]
+    return lambda **fields: head + message(**fields).SerializeToString()
+
+
+@pytest.mark.parametrize("writer", [in_avro, in_protobuf])
+@pytest.mark.parametrize("holder", ["features", "data"])
+@pytest.mark.parametrize("size", [1, MANY], ids=["record", "batch"])
+def test_null_features_make_a_late_label_and_missing_values_do_not(registry, writer, holder, size, tmp_path):
+    write, mapping = (
+        writer(registry, holder, tmp_path),
+        EventMapping(features=None if holder == "features" else holder),
+    )
+    values = [
+        write(id=1, label=None, **{holder: {"amount": 1.5}}),
+        write(id=1, label="ok", **{holder: None}),
+        write(id=2, label="ok", **{holder: {"amount": None}}),
+    ]
+    table = registry.reader(paths=mapping.paths).read(records(values * size))
+    batch = BatchReader(guess_plan(table, mapping)).read(table)
+    assert (batch.kinds.tolist(), batch.faults) == ([Kind.EVENT, Kind.LABEL, Kind.EVENT] * size, {})
