@@ -26,7 +26,7 @@ class Scale:
 
     def clipped(self, x):
         count, mean, m2 = moments(self.values, self.weights)
-        reach = np.where((count >= 10) & (m2 > 0), 30 * np.sqrt(m2 / np.maximum(count, 1e-9)), np.inf)
+        reach = np.where((count >= 10) & (m2 > 0), 20 * np.sqrt(m2 / np.maximum(count, 1e-9)), np.inf)
         return np.clip(x, mean - reach, mean + reach)
 
     def variances(self, classes):
@@ -48,6 +48,7 @@ class Scale:
         overall, within, freedom, _, _ = self.variances(classes)
         self.used = used = np.flatnonzero(overall > 0)
         self.deviations, size = np.sqrt(overall[used]), len(used)
+        self.centres = moments(self.values, self.weights)[1][used]
         comoments, freedom = self.comoments[np.ix_(classes, used, used)], freedom[:, used]
         root = np.sqrt(freedom.sum(axis=0) + 0.2 * size)
         pooled = (comoments.sum(axis=0) + 0.2 * size * np.diag(within[used])) / np.outer(root, root)
@@ -58,9 +59,10 @@ class Scale:
 
     def joint(self, x, classes):
         means, x, scores = self.variances(classes)[3][:, self.used], x[self.used], []
+        x = np.where(abs(x - self.centres) < 40 * self.deviations, x, np.nan)
         for c, mean in zip(classes, means, strict=True):
             inverse = np.linalg.inv(self.covariances[c])
-            d = np.nan_to_num(np.clip(x - mean, -60 * self.deviations, 60 * self.deviations))
+            d = np.nan_to_num(x - mean)
             parts = -np.log(np.diag(inverse))
             parts += (np.linalg.slogdet(self.covariances[c])[1] - parts.sum()) / max(len(d), 1)
             scores.append(-0.5 * (d @ inverse @ d + parts[~np.isnan(x)].sum()))

@@ -223,6 +223,15 @@ def test_a_handful_of_rows_gives_the_clear_answer(amount, label):
     assert model.predict_one({0: amount}) == label
 
 
+@pytest.mark.parametrize("huge", [1e12, 1e100])
+def test_a_huge_value_that_is_as_far_from_every_class_leaves_the_others_to_decide(huge):
+    model = StreamingGNB()
+    model.learn_many(
+        [[u + 5 * c, z] for c in (0, 1) for u, z in [(1, 0), (2, 2), (4, 4)]], [0, 0, 0, 1, 1, 1]
+    )
+    assert [model.predict_one({0: u, 1: huge}) for u in (2, 8)] == [0, 1]
+
+
 def test_merging_adds_the_evidence_and_averages_the_trust():
     X, _, y = payments(12_000, 0.2)
     whole, *parts = (StreamingGNB() for _ in range(5))

@@ -19,7 +19,9 @@ from stream_gnb.model.layout import COUNT, M2, MEAN, TINY, Floats, joint_fits
 CLASS_SHRINKAGE = 0.5
 POOLED_SHRINKAGE = 0.2
 RIDGE = 1e-9  # Keeps copies of a feature invertible, however many rows there are.
-FURTHEST = 60.0  # Overall deviations from a class's mean. Only a value that was not clipped is further.
+# Overall deviations. A value further out came too early to be clipped. It counts as missing, or through its
+# correlations it would overrule every other feature.
+FURTHEST = 40.0
 LONGEST_WAIT = 1000  # The copies are renewed after a tenth as many labels again, or after this many.
 
 exact(joint_fits)
@@ -54,11 +56,18 @@ def _independent(job: int, scale: int, c: int, width: int) -> float:
 @fused
 def _correlated(job: int, scale: int, c: int, width: int) -> float:
     """A missing value counts as the class's mean. The quadratic form splits as d[f] * (inverse @ d)[f]."""
-    calibrated = load_job(job).calibrated
-    values, inverse, d = calibrated.values[scale], calibrated.inverses[scale, c], calibrated.vector
+    state, _, calibrated, _, _ = load_job(job)
+    values, units, terms = calibrated.values[scale], calibrated.units[scale], calibrated.terms[scale, c]
+    settled, inverse, d = (
+        state.evidence.settled_cells[scale],
+        calibrated.inverses[scale, c],
+        calibrated.vector,
+    )
     for f in lanes(width):
-        far = (values[f] - calibrated.gaussians[scale, c, at.CENTRE, f]) * calibrated.units[scale, f]
-        d[f] = where(far > FURTHEST, FURTHEST, where(far < -FURTHEST, -FURTHEST, where(far == far, far, 0.0)))
+        far = (values[f] - settled[len(settled) - 1, MEAN, f]) * units[f]
+        counts = far * far < FURTHEST * FURTHEST
+        d[f] = where(counts, (values[f] - calibrated.gaussians[scale, c, at.CENTRE, f]) * units[f], 0.0)
+        terms[f] = where(counts, calibrated.log_variances[scale, c, f], 0.0)
     density = 0.0
     for f in lanes(width):
         product = 0.0
@@ -67,9 +76,8 @@ def _correlated(job: int, scale: int, c: int, width: int) -> float:
             product += (inverse[g, f] * d[g] + inverse[g + 1, f] * d[g + 1]) + (
                 inverse[g + 2, f] * d[g + 2] + inverse[g + 3, f] * d[g + 3]
             )
-        term = -0.5 * (d[f] * product + calibrated.log_variances[scale, c, f])
-        term = calibrated.terms[scale, c, f] = where(values[f] == values[f], term, 0.0)
-        density += term
+        terms[f] = -0.5 * (d[f] * product + terms[f])
+        density += terms[f]
     return total(density)
 
 

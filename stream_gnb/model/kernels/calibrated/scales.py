@@ -14,7 +14,7 @@ from stream_gnb.model.kernels.lanes import Number, lanes, sqrt, total, where
 from stream_gnb.model.kernels.logarithm import log
 from stream_gnb.model.layout import COUNT, M2, MEAN, TINY, Floats
 
-REACH = 30.0  # Deviations from a feature's mean. Even a rare class is seldom further.
+REACH = 20.0  # Deviations from a feature's mean. Even a rare class is seldom further.
 ENOUGH = 10.0  # Values, before a feature's deviation is good enough to clip by.
 
 
