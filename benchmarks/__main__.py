@@ -45,8 +45,7 @@ def draw(results: list[Result], path: Path) -> None:
         ratios = list(result.ratios.values())
         axes.barh(row, result.mean - 1, left=1, color="#9ec5e8", height=0.7, label="geometric mean")
         axes.plot(ratios, [row] * len(ratios), ".", color="#1f4e79", markersize=4, label="one shape")
-        axes.plot(result.target, row, "|", color="#c0392b", markersize=16, markeredgewidth=2, label="target")
-        axes.text(max(*ratios, result.target) * 1.15, row, f"{result.mean:.3g}x", va="center", fontsize=9)
+        axes.text(max(ratios) * 1.15, row, f"{result.mean:.3g}x", va="center", fontsize=9)
     axes.set_yticks(range(len(results)), [f"{r.name}\nagainst {r.peer}" for r in results], fontsize=8)
     axes.set(
         xscale="log", xlim=(1, 4000), ylim=(len(results) - 0.5, -0.5), xlabel="times as fast as the peer"

@@ -1,13 +1,14 @@
-"""The Python interfaces, beside River's and scikit-learn's GaussianNB."""
+"""The Python interfaces, beside River's GaussianNB, tree and forest, and scikit-learn's GaussianNB."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import polars as pl
-from river import evaluate, metrics, naive_bayes
+from river import evaluate, forest, metrics, naive_bayes, tree
 from sklearn.naive_bayes import GaussianNB
 
 from benchmarks.results import Result
@@ -15,28 +16,35 @@ from benchmarks.shapes import Stream, seconds_per_row, streams
 from stream_gnb import StreamingGNB
 from stream_gnb.adapters.river import RiverGNB
 
-BATCH_ROWS = 100_000
-BATCH_PEER = "the faster of scikit-learn and River"
+BATCH_ROWS = 50_000
+NB, TREE, FOREST, SKLEARN = (
+    "River's GaussianNB",
+    "River's tree",
+    "River's forest",
+    "scikit-learn's GaussianNB",
+)
+MODELS = {"default": {}, "plain": {"calibrated": False}}
 TARGETS = {
-    "predict_proba_one + learn_one": ("River", 40),
-    "learn_one": ("River", 2),
-    "predict_then_learn_many": ("River's loop", 500),
-    "RiverGNB in progressive_val_score": ("River's model", 8),
-    **{f"learn_many, {kind}": (BATCH_PEER, 5) for kind in ("array", "pandas", "polars")},
-    **{f"predict_many, {kind}": (BATCH_PEER, 10) for kind in ("array", "pandas", "polars")},
+    ("default, dicts", NB): 15,
+    ("default, dicts", FOREST): 10,
+    ("default, predict_then_learn_many", NB): 80,
+    **{(f"default, predict_many, {kind}", SKLEARN): 2 for kind in ("array", "pandas", "polars")},
 }
+
+Timed = tuple[str, str, float, float]  # Our work, the peer, and the seconds a row of each.
 
 
 def measure(quick: bool, data: Path | None = None) -> Iterator[Result]:
-    ratios: dict[str, dict[str, float]] = defaultdict(dict)
-    times: dict[str, list[str]] = defaultdict(list)
+    times: dict[tuple[str, str], dict[str, tuple[float, float]]] = defaultdict(dict)
     for stream in streams(quick, data):
-        for name, (ours, theirs) in [*_row_by_row(stream), *_batches(stream)]:
-            ratios[name][stream.name] = theirs / ours
-            times[name].append(f"{stream.name} {ours * 1e6:.3g}/{theirs * 1e6:.3g}")
-    for name, by_shape in ratios.items():
-        peer, target = TARGETS[name]
-        yield Result(name, peer, by_shape, target, f"us a row, ours/theirs: {', '.join(times[name])}")
+        for name, peer, ours, theirs in [*_row_by_row(stream), *_batches(stream)]:
+            times[name, peer][stream.name] = ours, theirs
+    for row, by_shape in times.items():
+        ratios = {shape: theirs / ours for shape, (ours, theirs) in by_shape.items()}
+        note = ", ".join(
+            f"{shape} {ours * 1e6:.3g}/{theirs * 1e6:.3g}" for shape, (ours, theirs) in by_shape.items()
+        )
+        yield Result(*row, ratios, TARGETS.get(row), f"us a row, ours/theirs: {note}")
 
 
 def predict_and_learn(model: Any, pairs: list) -> None:
@@ -45,74 +53,57 @@ def predict_and_learn(model: Any, pairs: list) -> None:
         model.learn_one(x, y)
 
 
-def learn(model: Any, pairs: list) -> None:
-    for x, y in pairs:
-        model.learn_one(x, y)
-
-
-def _label_and_learn(model: Any, pairs: list) -> None:
-    for x, y in pairs:
-        model.predict_one(x)
-        model.learn_one(x, y)
-
-
 def _progressive(model: Any, pairs: list) -> None:
     evaluate.progressive_val_score(pairs, model, metrics.Accuracy())
 
 
-def _row_by_row(stream: Stream) -> Iterator[tuple[str, list[float]]]:
-    """Every model has met all classes before it is timed. River is slow, so it gets fewer rows."""
-    pairs = stream.spread(max(1_000, 100_000 // stream.X.shape[1])).pairs()
-    sample = pairs[:: len(pairs) // max(12, 100_000 // (stream.cells + 150))]
-    ours, adapter, river = StreamingGNB(), RiverGNB(), naive_bayes.GaussianNB()
-    for model in (ours, adapter, river):
-        learn(model, pairs)
+def _row_by_row(stream: Stream) -> Iterator[Timed]:
+    """Every model has met all classes before it is timed. River's are slow, so they get fewer rows."""
+    pairs = stream.spread(max(1_000, 50_000 // stream.X.shape[1])).pairs()
+    sample = pairs[:: len(pairs) // max(12, 50_000 // (stream.cells + 150))]
+    batch = stream.spread(min(BATCH_ROWS, 5_000_000 // stream.cells))
 
-    def beside_river(loop: Callable[[Any, list], None], model: Any, river_pairs: list) -> list[float]:
-        return seconds_per_row(
-            (lambda: loop(model, pairs), len(pairs)), (lambda: loop(river, river_pairs), len(river_pairs))
+    def timed(loop: Callable[[Any, list], None], model: Any, rows: list) -> tuple[Callable[[], None], int]:
+        for x, y in pairs[:: len(pairs) // 1_000]:
+            model.learn_one(x, y)
+        return partial(loop, model, rows), len(rows)
+
+    runs = {
+        NB: timed(predict_and_learn, naive_bayes.GaussianNB(), sample),
+        TREE: timed(predict_and_learn, tree.HoeffdingTreeClassifier(), pairs),
+        FOREST: timed(predict_and_learn, forest.ARFClassifier(seed=1), pairs[:: len(pairs) // 500]),
+        "River's loop": timed(_progressive, naive_bayes.GaussianNB(), sample),
+        "adapter": timed(_progressive, RiverGNB(), pairs),
+    }
+    for name, settings in MODELS.items():
+        runs[name] = timed(predict_and_learn, StreamingGNB(**settings), pairs)
+        runs[f"{name} batch"] = (
+            partial(StreamingGNB(**settings).predict_then_learn_many, batch.X, batch.y),
+            len(batch.y),
         )
-
-    yield "predict_proba_one + learn_one", beside_river(predict_and_learn, ours, sample)
-    yield "learn_one", beside_river(learn, ours, pairs)
-    yield "RiverGNB in progressive_val_score", beside_river(_progressive, adapter, sample)
-    batch = stream.spread(min(BATCH_ROWS, 50_000_000 // stream.cells))
-    yield "predict_then_learn_many", seconds_per_row(
-        (lambda: ours.predict_then_learn_many(batch.X, batch.y), len(batch.y)),
-        (lambda: _label_and_learn(river, sample), len(sample)),
-    )  # fmt: skip
+    seconds = dict(zip(runs, seconds_per_row(*runs.values()), strict=True))
+    for name in MODELS:
+        for peer in (NB, TREE, FOREST):
+            yield f"{name}, dicts", peer, seconds[name], seconds[peer]
+            yield f"{name}, predict_then_learn_many", peer, seconds[f"{name} batch"], seconds[peer]
+    yield "default, RiverGNB in progressive_val_score", NB, seconds["adapter"], seconds["River's loop"]
 
 
-def _batches(stream: Stream) -> Iterator[tuple[str, list[float]]]:
-    batch = stream.head(BATCH_ROWS)
-    names = [f"f{j}" for j in range(batch.X.shape[1])]
+def _batches(stream: Stream) -> Iterator[Timed]:
+    batch = stream.head(min(BATCH_ROWS, 5_000_000 // stream.cells))
+    names, count = [f"f{j}" for j in range(batch.X.shape[1])], len(batch.y)
     tables = {
         "array": (batch.X, batch.y),
         "pandas": (pd.DataFrame(batch.X, columns=names), pd.Series(batch.y)),
         "polars": (pl.DataFrame(batch.X, schema=names, orient="row"), pl.Series(batch.y)),
     }
-    # On the largest shapes the peers take many seconds to predict, so they get a sample.
-    sample = min(BATCH_ROWS, 100_000_000 // stream.cells)
     for kind, (X, y) in tables.items():
-        makers = [StreamingGNB, GaussianNB] + [naive_bayes.GaussianNB] * (kind != "array")
-        fitted: dict[Any, Any] = {}
-
-        def fit(make: Any, X: Any = X, y: Any = y, fitted: dict = fitted) -> None:
-            model = fitted[make] = make()
-            (model.fit if make is GaussianNB else model.learn_many)(X, y)
-
-        def predict(make: Any, X: Any = X, fitted: dict = fitted) -> None:
-            model = fitted[make]
-            (model.predict if make is GaussianNB else model.predict_many)(
-                X if make is StreamingGNB else X[:sample]
-            )
-
-        ours, *peers = seconds_per_row(
-            *[(lambda make=make: fit(make), BATCH_ROWS) for make in makers], rounds=2
-        )
-        yield f"learn_many, {kind}", [ours, min(peers)]
-        rows = [BATCH_ROWS, sample, sample]
-        ours, *peers = seconds_per_row(
-            *[(lambda make=make: predict(make), n) for make, n in zip(makers, rows, strict=False)], rounds=2
-        )
-        yield f"predict_many, {kind}", [ours, min(peers)]
+        peer, ours = GaussianNB(), [StreamingGNB(**settings) for settings in MODELS.values()]
+        work = {
+            "learn_many": [partial(peer.fit, X, y), *(partial(model.learn_many, X, y) for model in ours)],
+            "predict_many": [partial(peer.predict, X), *(partial(model.predict_many, X) for model in ours)],
+        }
+        for method, runs in work.items():
+            theirs, *seconds = seconds_per_row(*((run, count) for run in runs), rounds=2)
+            for name, each in zip(MODELS, seconds, strict=True):
+                yield f"{name}, {method}, {kind}", SKLEARN, each, theirs

@@ -1,4 +1,4 @@
-"""The model's paths that are easy to leave slow, each beside the plain path for the same work."""
+"""The model's paths that are easy to leave slow, each beside full rows of numbers, or beside River."""
 
 import random
 from collections.abc import Iterator
@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from river import naive_bayes
 
 from benchmarks.in_process import predict_and_learn
 from benchmarks.results import Result
@@ -19,13 +20,41 @@ Run = tuple[Any, int]
 def measure(quick: bool) -> Iterator[Result]:
     ratios: dict[str, dict[str, float]] = {}
     for features, classes in SHAPES[1:2] if quick else SHAPES:
-        stream = generated(features, classes, 10_000_000 // (features * classes + 100))
+        stream = generated(features, classes, 3_000_000 // (features * classes + 100))
         for interface, runs in (("dicts", _on_dicts(stream.head(4_000))), ("batches", _on_batches(stream))):
-            plain, *others = seconds_per_row(*runs.values())
+            usual, *others = seconds_per_row(*runs.values())
             for name, seconds in zip(list(runs)[1:], others, strict=True):
-                ratios.setdefault(f"{name}, {interface}", {})[stream.name] = plain / seconds
+                ratios.setdefault(f"{name}, {interface}", {})[stream.name] = usual / seconds
     for name, by_shape in ratios.items():
-        yield Result(name, "the plain path", by_shape, 1 / 4 if name.startswith("adaptive") else 1 / 3)
+        yield Result(name, "full rows of numbers", by_shape, 1 / 4 if name.startswith("adaptive") else 1 / 3)
+    yield _while_names_arrive()
+
+
+def _while_names_arrive() -> Result:
+    """New models each round. River's cannot take a category, so it gets only the numbers."""
+    pairs, rng = generated(6, 2, 60_000).pairs(), np.random.default_rng(0)
+    shops = rng.zipf(1.1, len(pairs)) % 50_000  # Past the limit on a category's values.
+    words = (rng.zipf(1.2, (6_000, 8)) % 15_000).tolist()
+    work = {
+        "a long-tailed category": (
+            [(x | {"shop": f"s{n}"}, y) for (x, y), n in zip(pairs, shops, strict=True)],
+            pairs[:3_000],
+            ["shop"],
+        ),
+        "words": (
+            bags := [({f"w{n}": 1 for n in bag}, y) for bag, (_, y) in zip(words, pairs, strict=False)],
+            bags,
+            None,
+        ),
+    }
+    ratios = {}
+    for name, (rows, river_rows, categorical) in work.items():
+        ours, theirs = seconds_per_row(
+            (lambda: predict_and_learn(StreamingGNB(categorical=categorical), rows), len(rows)),  # noqa: B023
+            (lambda: predict_and_learn(naive_bayes.GaussianNB(), river_rows), len(river_rows)),  # noqa: B023
+        )
+        ratios[name] = theirs / ours
+    return Result("default, dicts whose names keep arriving", "River's GaussianNB", ratios, 8)
 
 
 def _on_dicts(stream: Stream) -> dict[str, Run]:
@@ -44,7 +73,7 @@ def _on_dicts(stream: Stream) -> dict[str, Run]:
             model.learn_one(x, y, 2.5)
 
     return {
-        "plain": run(),
+        "usual": run(),
         "a tenth None": run(lambda x: {name: None if rng.random() < 0.1 else v for name, v in x.items()}),
         "a tenth absent": run(lambda x: {name: v for name, v in x.items() if rng.random() >= 0.1}),
         "keys in changing order": run(lambda x: dict(rng.sample(list(x.items()), len(x)))),
@@ -70,7 +99,7 @@ def _on_batches(stream: Stream) -> dict[str, Run]:
         return lambda: StreamingGNB(**settings).predict_then_learn_many(X, y, w), len(y)
 
     return {
-        "plain": run(),
+        "usual": run(),
         "a tenth NaN": run(np.where(rng.random(X.shape) < 0.1, np.nan, X)),
         "a quarter categories": run(frame, categorical=words),
         "weights": run(w=rng.uniform(0.5, 2, len(y))),

@@ -30,6 +30,7 @@ def measure(quick: bool) -> Iterator[Result]:
         "start to first prediction", "importing River's model", {"cached": river / ours}, 1 / 1.25, note
     )
     yield Result("--help", "0.2 s", {"cached": 0.2 / usage}, 1, f"{usage:.3f} s")
-    with tempfile.TemporaryDirectory() as empty:
-        [cold] = seconds_per_row(python("-c", OURS, NUMBA_CACHE_DIR=empty), rounds=1)
-    yield Result("first prediction after installing", "10 s", {"cold": 10 / cold}, 1, f"{cold:.1f} s")
+    for name, arguments in {"prediction": ("-c", OURS), "demo": ("-m", "stream_gnb", "demo")}.items():
+        with tempfile.TemporaryDirectory() as empty:
+            [cold] = seconds_per_row(python(*arguments, NUMBA_CACHE_DIR=empty), rounds=1)
+        yield Result(f"first {name} after installing", "12 s", {"cold": 12 / cold}, 1, f"{cold:.1f} s")

@@ -25,10 +25,9 @@ from stream_gnb.model.screening import LARGEST_WEIGHT
 _UNUSUAL = (AttributeError, KeyError, TypeError, ValueError, OverflowError, struct.error)
 # numpy's dates and complex numbers also pack as floats, and must not be taken for such.
 _NUMBERS = frozenset({float, int, bool, np.float64, np.float32, np.int64, np.int32, np.bool_, type(None)})
-_WIDE = 12  # From here on, seeing that the keys are in the usual order is quicker than looking each up.
 
-# A job, its kernel, the usual keys, and how to get a dict's values, pack them, and where to put them.
-_Dense = tuple[LoadedJob, str, Any, Any, Any, Any]
+# A job, its kernel, and how to get a dict's values, pack them, and where to put them.
+_Dense = tuple[LoadedJob, str, Any, Any, Any]
 
 
 class OneRow:
@@ -59,6 +58,9 @@ class OneRow:
         self.probabilities = inputs.probabilities.ravel().data
         self._last_weight: Any = 1.0
         self._all_python = True  # So far, every value was one of Python's own numbers.
+        # The dict in the buffer. A row is usually learned straight after it is predicted.
+        self._packed: Any = None
+        self._packed_values: Any = None
         self._size = len(model.columns) + len(model.slots)
         self._dense: _Dense | None = None
         self._new: list[tuple[Feature, Label | None]] = []  # The row's new features and category values.
@@ -79,15 +81,18 @@ class OneRow:
             if (self._slots and not self._load_categories(x, wanted)) or len(x) != self._size:
                 job, step = self._load_sparse(x, wanted)
             else:
-                job, step, names, values_of, pack, buffer = self._dense or self._new_dense()
+                job, step, values_of, pack, buffer = self._dense or self._new_dense()
                 try:
-                    values = [*x.values()] if names and [*x] == names else values_of(x)
-                    if self._all_python and type(sum(values, 0.0)) is float:
-                        buffer[:] = pack(*values)
-                    else:
-                        buffer[:] = pack(*self._checked(values))
-                except TypeError:
-                    buffer[:] = pack(*self._checked(values))
+                    values = values_of(x)
+                    if x is not self._packed or values != self._packed_values:
+                        self._packed = None
+                        try:
+                            are_plain = self._all_python and type(sum(values, 0.0)) is float
+                        except TypeError:
+                            are_plain = False
+                        buffer[:] = pack(*(values if are_plain else self._checked(values)))
+                        if are_plain:  # Those cannot change in place.
+                            self._packed, self._packed_values = x, values
                 except KeyError:
                     job, step = self._load_sparse(x, wanted)
         except _UNUSUAL:
@@ -105,7 +110,6 @@ class OneRow:
         self._dense = (
             job,
             step_for(model, sparse=False),
-            names if width >= _WIDE and not model.slots else None,
             _getter(names),
             _packer(width, "d"),
             self._values[: 8 * width],
@@ -157,6 +161,7 @@ class OneRow:
         return present
 
     def _load_sparse(self, x: dict[Any, Any], wanted: int) -> tuple[LoadedJob, str]:
+        self._packed = None
         if self._slots:
             x = {name: value for name, value in x.items() if name not in self._slots}
         count, columns = len(x), list(map(self._model.columns.get, x, repeat(-1)))

@@ -88,6 +88,14 @@ def test_a_row_must_map_names_to_values(x, categorical):
         model.learn_one(x, "a")
 
 
+def test_a_dict_that_changes_between_calls_is_read_again(model):
+    x = {"u": 1.0, "v": 12.0}
+    assert model.predict_one(x) == "a"
+    x["u"] = 8.0
+    assert model.predict_one(x) == "b"
+    assert [model.predict_one({"u": 1.0}), model.predict_one(x)] == ["a", "b"]
+
+
 def test_a_nan_weight_is_refused_after_a_numpy_one(model):
     model.learn_one({"u": 3, "v": 12}, "a", np.float64(2))
     with pytest.raises(InvalidObservation):
