@@ -21,7 +21,13 @@ FORMAT_1 = {
         pytest.approx(0.3236828635297288, rel=1e-9),
     ),
     "half_life": ({"half_life": 20.0}, pytest.approx(0.20523620480403285, rel=1e-9)),
-    "adaptive": ({"adaptive": True}, pytest.approx(0.967907840918059, abs=0.03)),
+    "adaptive": ({"adaptive": True}, pytest.approx(0.967907840918059, abs=1e-4)),
+}
+FORMAT_2 = {
+    "calibrated": ({"priors": {"ok": 0.7, 3: 0.2, False: 0.1}, "smoothing": 0.5}, 0.2945855154818681),
+    "half_life": ({"half_life": 20.0}, 0.18867549147866686),
+    "adaptive": ({"adaptive": True}, 0.9332700754867874),
+    "plain": ({"calibrated": False}, 0.19623721739694652),
 }
 
 
@@ -44,6 +50,26 @@ def test_a_format_1_file_opens_whole(name):
     assert loaded.features == ["amount", 7, "card"]
     assert loaded.metadata == {"note": "an example"}
     assert loaded.predict_proba_one(QUERY)[3] == probability
+
+
+@pytest.mark.parametrize("name", FORMAT_2)
+def test_a_format_2_file_opens_whole(name):
+    settings, probability = FORMAT_2[name]
+    loaded = StreamingGNB.load(FIXTURES.with_name("format_2") / f"{name}.gnb")
+    assert loaded.settings == example(**settings).settings
+    assert (loaded.features, loaded.metadata) == (["amount", 7, "card"], {"note": "an example"})
+    assert loaded.steps == (37 if loaded.calibrated else 0)
+    assert loaded.predict_proba_one(QUERY)[3] == pytest.approx(probability, rel=1e-9)
+
+
+def test_a_format_1_model_goes_on_learning_as_a_plain_one():
+    loaded, fresh = StreamingGNB.load(FIXTURES / "half_life.gnb"), example(half_life=20, calibrated=False)
+    for model in (loaded, fresh):
+        model.learn_one(QUERY | {"card": "gift", "new": 1}, "new", t=1100)
+    loaded = StreamingGNB.from_bytes(loaded.to_bytes())
+    assert loaded.predict_proba_one(QUERY) == pytest.approx(fresh.predict_proba_one(QUERY), rel=1e-9)
+    with pytest.raises(IncompatibleModels, match="format 1 has calibrated=False"):
+        loaded.merge(example(half_life=20))
 
 
 @pytest.mark.parametrize(
