@@ -199,6 +199,7 @@ class AdaptiveWork(NamedTuple):
     terms: Annotated[Floats, MEMORIES, CLASS, FEATURE]  # Only the short memories have any.
     scores: Annotated[Floats, MEMORIES, CLASS]
     signals: Annotated[Floats, CLASS, MEMORIES]
+    last_row: Annotated[Floats, FEATURE]  # The one that was last predicted.
     long_only: Annotated[Floats, POOLED, TRUST, MEMORIES]  # The trust for when labels have stopped.
 
 

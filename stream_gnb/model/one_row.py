@@ -23,7 +23,7 @@ from stream_gnb.model.names import Feature, Label, as_feature, as_label, is_miss
 from stream_gnb.model.screening import LARGEST_WEIGHT
 
 _UNUSUAL = (AttributeError, KeyError, TypeError, ValueError, OverflowError, struct.error)
-# numpy's dates and complex numbers also pack as floats, and must not be taken for such.
+_PACK_BUT_ARE_NO_NUMBERS = (np.complexfloating, np.datetime64, np.timedelta64, np.ndarray, np.flexible)
 _NUMBERS = frozenset({float, int, bool, np.float64, np.float32, np.int64, np.int32, np.bool_, type(None)})
 
 # A job, its kernel, and how to get a dict's values, pack them, and where to put them.
@@ -57,7 +57,7 @@ class OneRow:
         self._starts = np.zeros(2, np.int64)
         self.probabilities = inputs.probabilities.ravel().data
         self._last_weight: Any = 1.0
-        self._all_python = True  # So far, every value was one of Python's own numbers.
+        self._all_python = True  # Whether each value of the last row was one of Python's own.
         # The dict in the buffer. A row is usually learned straight after it is predicted.
         self._packed: Any = None
         self._packed_values: Any = None
@@ -86,18 +86,16 @@ class OneRow:
                     values = values_of(x)
                     if x is not self._packed or values != self._packed_values:
                         self._packed = None
-                        try:
-                            are_plain = self._all_python and type(sum(values, 0.0)) is float
-                        except TypeError:
-                            are_plain = False
-                        buffer[:] = pack(*(values if are_plain else self._checked(values)))
-                        if are_plain:  # Those cannot change in place.
+                        buffer[:] = pack(*self._checked(values))
+                        if self._all_python:  # Those cannot change in place.
                             self._packed, self._packed_values = x, values
                 except KeyError:
                     job, step = self._load_sparse(x, wanted)
-        except _UNUSUAL:
+        except BaseException as error:
             self._new.clear()
-            return None
+            if isinstance(error, _UNUSUAL):
+                return None
+            raise
         winner = STEPS[step](job.address, 1, wanted)
         if self._new:
             self._name_newcomers(winner != TOO_LARGE)
@@ -118,17 +116,18 @@ class OneRow:
 
     @cached_property
     def _sparse(self) -> tuple[LoadedJob, str]:
-        return LoadedJob(self._model, self._inputs._replace(starts=self._starts)), step_for(
-            self._model, sparse=True
-        )
+        job = LoadedJob(self._model, self._inputs._replace(starts=self._starts))
+        return job, step_for(self._model, sparse=True)
 
     def _checked(self, values: Iterable[Any]) -> Iterable[Any]:
-        """Slower than trying a sum, which says whether all are Python's own numbers."""
+        """Ready to be packed. A sum is the quickest way to tell that all are Python's own numbers."""
+        try:
+            if self._all_python and type(sum(values, 0.0)) is float:
+                return values
+        except TypeError:
+            pass
         kinds = set(map(type, values))
-        if not kinds <= _NUMBERS and any(
-            issubclass(kind, np.complexfloating | np.datetime64 | np.timedelta64 | np.ndarray | np.flexible)
-            for kind in kinds
-        ):
+        if not kinds <= _NUMBERS and any(issubclass(kind, _PACK_BUT_ARE_NO_NUMBERS) for kind in kinds):
             raise TypeError(kinds)
         self._all_python = kinds <= {float, int, bool}
         return [nan if value is None else value for value in values] if type(None) in kinds else values
@@ -165,13 +164,7 @@ class OneRow:
         if self._slots:
             x = {name: value for name, value in x.items() if name not in self._slots}
         count, columns = len(x), list(map(self._model.columns.get, x, repeat(-1)))
-        try:
-            are_plain = self._all_python and type(sum(x.values(), 0.0)) is float
-        except TypeError:
-            are_plain = False
-        self._values[: 8 * count] = _packer(count, "d")(
-            *(x.values() if are_plain else self._checked(x.values()))
-        )
+        self._values[: 8 * count] = _packer(count, "d")(*self._checked(x.values()))
         if not wanted and -1 in columns:
             for index, (name, value) in enumerate(x.items()):
                 if columns[index] < 0 and not is_missing(value):

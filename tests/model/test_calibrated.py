@@ -280,6 +280,19 @@ def test_behind_a_scaler_adaptive_mode_still_follows_drift():
     assert scaled > bare - 0.02 > default + 0.03
 
 
+@pytest.mark.parametrize("features", [1, 12])
+def test_behind_a_scaler_a_late_label_is_not_taken_for_the_last_predictions(features):
+    X, y = stream(rows=4000, features=features, classes=2)
+    rows = list(zip(dicts(np.c_[X * 5 + 3, np.zeros(4000)]), y.tolist(), strict=True))
+    default, adaptive = (
+        evaluate.progressive_val_score(
+            rows, preprocessing.StandardScaler() | RiverGNB(adaptive=each), metrics.LogLoss(), delay=50
+        ).get()
+        for each in (False, True)
+    )
+    assert adaptive < 1.03 * default
+
+
 def test_with_labels_pending_adaptive_mode_gives_the_defaults_probabilities():
     X, _, y = payments(6000, 0.02)
     adaptive, default = StreamingGNB(adaptive=True), StreamingGNB()

@@ -7,13 +7,19 @@ is learned from the signals as they were then, which `samples` finds.
 import math
 
 from stream_gnb.model import layout as at
-from stream_gnb.model.kernels.adaptive.samples import count_label, count_prediction, is_overdue, is_repeat
+from stream_gnb.model.kernels.adaptive.samples import (
+    are_alike,
+    count_label,
+    count_prediction,
+    is_overdue,
+    is_repeat,
+)
 from stream_gnb.model.kernels.adaptive.short_memories import remember, score_short_memories
 from stream_gnb.model.kernels.choosing import highest
 from stream_gnb.model.kernels.explaining import share_terms, undo_softening
 from stream_gnb.model.kernels.jit import apart
 from stream_gnb.model.kernels.jobs import load_job
-from stream_gnb.model.kernels.lanes import total
+from stream_gnb.model.kernels.lanes import lanes, total
 from stream_gnb.model.kernels.loading import gather, scatter
 from stream_gnb.model.kernels.logarithm import log
 from stream_gnb.model.kernels.trust import Step, find_residuals, improve, softened, trust_in, weigh
@@ -38,6 +44,8 @@ def adapt_prediction(
     is_new = not is_repeat(pace, key)
     mixes = not is_overdue(pace, pace.idle + is_new)
     place = count_prediction(pace, adaptation.stamps, key) if is_new and wanted != at.EXPLANATION else -1
+    for f in lanes(width if place >= 0 else 0):
+        adaptive.last_row[f] = row[f]
 
     recent, last = adaptive.gathered if gathered else adaptation.recent, highest(adaptation.last_label)
     if gathered:
@@ -70,13 +78,14 @@ def adapt_prediction(
 
 @apart
 def adapt_to_label(
-    job: int, row: Floats, width: int, gathered: bool, key: float, label: int, weight: float
+    job: int, cells: Floats, row: Floats, width: int, gathered: bool, key: float, label: int, weight: float
 ) -> None:
     state, work, _, adaptive, inputs = load_job(job)
     adaptation, scores = state.adaptation, adaptive.scores[at.LONG]
     if not inputs.trains:
         return
-    place, lag = count_label(adaptation.pace[0], adaptation.stamps, key)
+    is_like_last = are_alike(row, adaptive.last_row, cells, width)
+    place, lag = count_label(adaptation.pace[0], adaptation.stamps, key, is_like_last)
     if place >= 0 and adaptation.known[place, label]:
         signals = adaptation.signals[place]
         for c in range(len(scores)):

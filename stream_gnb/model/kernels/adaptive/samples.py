@@ -12,9 +12,11 @@ import numpy as np
 from stream_gnb.model import layout as at
 from stream_gnb.model.kernels.jit import apart, exact
 from stream_gnb.model.kernels.jobs import load_job
-from stream_gnb.model.layout import COUNT, Floats
+from stream_gnb.model.kernels.lanes import lanes, total, where
+from stream_gnb.model.layout import COUNT, M2, TINY, Floats
 
 LAG_RATE = 0.25  # How far one measured lag moves the usual one.
+ALIKE = 0.03  # Deviations, a feature.
 RING_SPAN = 3.0  # The ring reaches back over this many backlogs.
 
 
@@ -78,9 +80,9 @@ def count_prediction(pace: Any, stamps: Floats, key: float) -> int:
 
 
 @exact
-def count_label(pace: Any, stamps: Floats, key: float) -> tuple[int, float]:
+def count_label(pace: Any, stamps: Floats, key: float, is_like_last: bool) -> tuple[int, float]:
     """Return the place of this label's prediction, or -1, and how many rows ago that was made."""
-    place, lag = _find_sample(pace, stamps, key), 0.0
+    place, lag = _find_sample(pace, stamps, key, is_like_last), 0.0
     if place >= 0:
         age = pace.predicted - stamps[at.PREDICTED_AT, place]
         pace.backlog += LAG_RATE * (age + 1.0 - pace.backlog)
@@ -94,7 +96,7 @@ def count_label(pace: Any, stamps: Floats, key: float) -> tuple[int, float]:
 
 
 @exact
-def _find_sample(pace: Any, stamps: Floats, key: float) -> int:
+def _find_sample(pace: Any, stamps: Floats, key: float, is_like_last: bool) -> int:
     """Of the kept predictions for this row, the one nearest to being due."""
     newest, due = pace.newest, pace.predicted + 1.0 - pace.backlog
     if stamps[at.KEY, newest] == key and stamps[at.PREDICTED_AT, newest] <= due:
@@ -103,8 +105,18 @@ def _find_sample(pace: Any, stamps: Floats, key: float) -> int:
     for place in range(at.SAMPLES):
         if stamps[at.KEY, place] == key and abs(stamps[at.PREDICTED_AT, place] - due) < nearest:
             found, nearest = place, abs(stamps[at.PREDICTED_AT, place] - due)
-    # A scaler that is still learning changes a row before its label. If just one waits, this is its label.
-    only_one_waits = (
-        pace.idle == 1.0 and pace.backlog < 1.5 and stamps[at.PREDICTED_AT, newest] == pace.predicted
-    )
-    return newest if found < 0 and only_one_waits else found
+    # A scaler that is still learning changes a row a little before its label comes.
+    only_one_waits = pace.idle == 1.0 and stamps[at.PREDICTED_AT, newest] == pace.predicted
+    return newest if found < 0 and only_one_waits and is_like_last else found
+
+
+@exact
+def are_alike(row: Floats, other: Floats, cells: Floats, width: int) -> bool:
+    """Whether two rows are far nearer to each other than two of the stream's rows usually are."""
+    distance = features = 0.0
+    for f in lanes(width):
+        variance, gap = cells[len(cells) - 1, M2, f] / cells[len(cells) - 1, COUNT, f], row[f] - other[f]
+        counts = (variance > TINY) & (gap == gap)
+        distance += where(counts, gap * gap / variance, 0.0)
+        features += where(counts, 1.0, 0.0)
+    return total(distance) < ALIKE * ALIKE * total(features)

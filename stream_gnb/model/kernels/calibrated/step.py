@@ -40,6 +40,7 @@ def calibrated_step(adaptive: bool) -> Callable[[int, int, int], int]:
             if not load_row(job, i):
                 return at.TOO_LARGE
             columns, width, decay = columns_of(job), width_of(job), current_decay(state)
+            cells = columns.cells[at.LINEAR]
             if not memo.scored:  # Else this is the row that was just predicted.
                 put_on_scales(columns.cells, work.features[at.ROW], calibrated.values, width, decay)
                 if totals[-1] > TINY and (queried or inputs.trains):
@@ -54,7 +55,6 @@ def calibrated_step(adaptive: bool) -> Callable[[int, int, int], int]:
                     )
                 winner, mixed = highest(scores), False
                 if adaptive:
-                    cells = columns.cells[at.LINEAR]
                     find_variances(cells, work.features, width, decay)
                     winner, mixed = adapt_prediction(
                         job, cells, linear, memo.width, memo.gathered, key, wanted
@@ -73,7 +73,7 @@ def calibrated_step(adaptive: bool) -> Callable[[int, int, int], int]:
                     train(job, label, weight)
                 _learn(job, i, label, weight)
                 if adaptive:
-                    adapt_to_label(job, linear, memo.width, memo.gathered, key, label, weight)
+                    adapt_to_label(job, cells, linear, memo.width, memo.gathered, key, label, weight)
         return winner
 
     return step

@@ -30,12 +30,8 @@ LONGEST_RUN = 12.0
 @apart
 def score_row(job: int, i: int, decay: float) -> None:
     state, work, calibrated, _, inputs = load_job(job)
-    totals, memo, scores, row_signals = (
-        state.counts.totals,
-        calibrated.memo[0],
-        calibrated.scores,
-        calibrated.row_signals,
-    )
+    totals, memo = state.counts.totals, calibrated.memo[0]
+    scores, row_signals = calibrated.scores, calibrated.row_signals
     columns, width, categories = columns_of(job), width_of(job), inputs.codes.shape[1]
     if not memo.tabulated:
         find_rarities(totals, calibrated.rarities, decay)
@@ -131,14 +127,8 @@ def explain_calibrated(job: int) -> None:
             work.explained[0].prior += factor * (
                 (calibrated.scores[c] if blank else prior) + prior_shift(state, c)
             )
-            _share(
-                factor,
-                calibration.categories,
-                calibrated.category_signals,
-                c,
-                work.category_shares,
-                len(work.category_shares),
-            )
+            signals, shares = calibrated.category_signals, work.category_shares
+            _share(factor, calibration.categories, signals, c, shares, len(shares))
             for scale in range(len(at.SCALES)):
                 _share(factor, trust[scale], calibrated.feature_signals[scale], c, work.feature_shares, width)
     for scale in range(0 if blank else len(at.SCALES)):

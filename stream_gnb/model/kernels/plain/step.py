@@ -89,7 +89,7 @@ def plain_step(sparse: bool, adaptive: bool) -> Callable[[int, int, int], int]:
                 if summed:
                     add_to_sums(cells, features, label, width, 1.0)
                 if adaptive:
-                    adapt_to_label(job, row, present, sparse, key, label, weight)
+                    adapt_to_label(job, cells, row, present, sparse, key, label, weight)
                 count_row(counts, inputs.codes, i, label, weight)
         if pool_later:
             pool_classes(cells, width)
