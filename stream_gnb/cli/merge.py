@@ -14,9 +14,10 @@ from stream_gnb.errors import IncompatibleModels
 )
 @click.option("--output", required=True, type=click.Path(dir_okay=False), help="The model file to write.")
 def command(models: tuple[Path, ...], output: str) -> None:
-    """Join models into the one that all their rows would give.
+    """Join models into one that has learned all their rows.
 
-    Models that cannot be merged exactly are refused, with the reason, and nothing is written.
+    Counts, means and variances merge exactly, and trust is averaged. Models that do not fit together are
+    refused, with the reason, and nothing is written.
 
     \b
     Example:

@@ -20,6 +20,11 @@ from stream_gnb.cli.options import (
 )
 from stream_gnb.errors import InvalidSetting, StreamGNBError, quoted
 
+_NO_PLAN = (
+    "none. A group that version 0.1 began learns every number, even a time or an id. To give it a plan, "
+    "run this again with --input-topic, --label and serve's other field settings."
+)
+
 
 @click.command("reset")
 @click.option("--model", metavar="PATH", help="The model file to go on from. [default: an empty model]")
@@ -62,9 +67,12 @@ def command(model: str | None, save_to: Path | None, **options: Any) -> None:
     save_to = save_to or _new_file_for(group)
     if save_to.exists():
         raise InvalidSetting(f"{click.format_filename(save_to)} exists. Give `save_to` a new file.")
+    has_field_settings = not settings.given.isdisjoint(settings.events.__struct_fields__)
     with logging_to_stderr(settings.monitoring, reword=as_flags):
         try:
-            new, plan = reset(worker_maker(settings)().settings, save_to)
+            new, plan = reset(
+                worker_maker(settings)().settings, save_to, has_field_settings=has_field_settings
+            )
         except ClientError as error:
             raise StreamGNBError(
                 f"The reset broke off, done whole or not at all ({error}). Run it again."
@@ -78,7 +86,7 @@ def command(model: str | None, save_to: Path | None, **options: Any) -> None:
     )
     click.echo(f"Saved the old model to {click.format_filename(save_to)}.", err=True)
     click.echo(f"The group {quoted(group)} now has a {kind} model {learned}.", err=True)
-    for line in plan.describe() if plan else ():
+    for line in plan.describe() if plan else [_NO_PLAN]:
         click.echo(f"Plan: {as_flags(line)}", err=True)
 
 

@@ -124,7 +124,8 @@ def _show_dry_run(worker: "Worker") -> None:
     trial = dry_run(worker.settings)
     for line in trial.plan.describe():
         click.echo(as_flags(line), err=True)
-    for prediction in trial.predictions[:_SHOWN_PREDICTIONS]:
+    # The last ones, since a new model has nothing to say about the first.
+    for prediction in trial.predictions[-_SHOWN_PREDICTIONS:]:
         click.echo(prediction)
     figures = (
         f"{len(trial.predictions):,} predicted, {trial.learned:,} learned, {len(trial.rejects):,} rejected"

@@ -61,7 +61,10 @@ class Manifests:
                 store.load_all_snapshots()
             if store.manifest() is not found:
                 raise TryAgain  # It was written just now.
-            if not self._has_accepted():
+            if found and found.plan and not objection and not self._has_processed():
+                # Nothing speaks against the plan, so it still supplies the settings that were left out.
+                found = replace(found, fingerprint=settings.fingerprint)
+            elif not self._has_accepted():
                 # Nothing was learned, so any setting may change, and rejected records get another chance.
                 if not may_write:
                     raise TryAgain
@@ -112,6 +115,9 @@ class Manifests:
 
     def _has_accepted(self) -> bool:
         return any(snapshot.progress.counts.accepted for snapshot in self._store.snapshots().values())
+
+    def _has_processed(self) -> bool:
+        return self._has_accepted() or any(s.progress.rejected for s in self._store.snapshots().values())
 
     def _first(self) -> Manifest:
         kafka = self._settings.kafka

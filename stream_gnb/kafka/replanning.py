@@ -19,8 +19,6 @@ def new_plan(
     settings: WorkerSettings, state: GroupState, base: StreamingGNB, clients: Clients, waiter: Waiter
 ) -> Plan | None:
     old, mapping = state.manifest.plan, settings.mapping
-    if old is None and mapping == EventMapping():
-        return None  # A group with no plan has its label's path only in its workers' settings.
     topic = _input_topic(settings, state, clients, waiter)
     ends = waiter.offsets(clients.admin, partitions_of(clients.admin, topic, waiter), "stable")
     mapping = _completed(mapping, old) if old else mapping

@@ -28,8 +28,12 @@ class Reset(NamedTuple):
     plan: Plan | None
 
 
-def reset(settings: WorkerSettings, save_to: Path) -> Reset:
-    """The new model is the warm start of `settings`, or else an empty one."""
+def reset(settings: WorkerSettings, save_to: Path, *, has_field_settings: bool) -> Reset:
+    """The new model is the warm start of `settings`, or else an empty one.
+
+    A group with no plan has its label's path only in its workers' settings, so it gets a plan only if some
+    of those were given. They may equal the defaults, which is why the caller must say.
+    """
     kafka, waiter = settings.kafka, Waiter(settings.kafka)
     settings.check_group(read_state(kafka).manifest)  # So that a wrong name joins nobody's group.
     with Clients(kafka) as clients:
@@ -38,7 +42,8 @@ def reset(settings: WorkerSettings, save_to: Path) -> Reset:
 
         state = read_state(kafka)
         base = settings.warm_start or _empty_model(settings, state.manifest)
-        plan = new_plan(settings, state, base, clients, waiter)
+        can_plan = state.manifest.plan or has_field_settings
+        plan = new_plan(settings, state, base, clients, waiter) if can_plan else None
         if plan:
             base = base_under(plan, base)
 

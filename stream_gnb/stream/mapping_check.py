@@ -37,7 +37,9 @@ class MappingCheck:
 
 
 def all_rejected(example: Reject, place: str = "offset") -> WrongMapping:
-    shown = "" if example.value is None else f", {printable(example.value[:300].decode(errors='replace'))}"
+    start = (example.value or b"")[:300]
+    is_text = start and b"\0" not in start  # A registry's framing begins with a zero byte.
+    shown = f", {printable(start.decode(errors='replace'))}" if is_text else ""
     return WrongMapping(
         f"The first {PATIENCE:,} records were all rejected, so the mapping is probably wrong. "
         f"Once it is mended they will be processed. "

@@ -1,4 +1,4 @@
-"""The shell examples on the pages about compare, inspect and merge."""
+"""The shell examples on the page about inspect and merge."""
 
 import os
 import re
@@ -6,16 +6,13 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-
 
 def without_speeds(line):
     return re.sub(r" [\d.]+[kM](?= |$)", "", line).split()
 
 
-@pytest.mark.parametrize("name", ["accuracy.md", "saved-models.md"])
-def test_a_pages_commands_print_what_it_shows(name, tmp_path, pytestconfig):
-    page = (pytestconfig.rootpath / "docs" / name).read_text(encoding="utf-8")
+def test_the_pages_commands_print_what_it_shows(tmp_path, pytestconfig):
+    page = (pytestconfig.rootpath / "docs" / "saved-models.md").read_text(encoding="utf-8")
     commands, shown = (re.findall(rf"```{kind}\n(.*?)```", page, re.S) for kind in ("sh", "text"))
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
 

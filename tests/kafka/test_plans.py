@@ -96,9 +96,9 @@ def test_a_dry_run_shows_the_plan_and_predictions_and_leaves_no_trace(new_group)
     result = serve(group, *LABEL, "--dry-run")
     assert 'categories: "card.country"' in result.stderr
     assert "200 predicted, 200 learned, 1 rejected" in result.stderr
-    assert [json.loads(line)["group"] for line in result.stdout.splitlines()] == [
-        group.settings.group_id
-    ] * 10
+    shown = [json.loads(line) for line in result.stdout.splitlines()]
+    assert [prediction["group"] for prediction in shown] == [group.settings.group_id] * 10
+    assert all(len(prediction["probabilities"]) == 2 for prediction in shown)
     assert [name for name in group.admin.list_topics().topics if group.settings.group_id in name] == [
         group.settings.input_topic
     ]
@@ -108,12 +108,23 @@ def test_a_dry_run_shows_the_plan_and_predictions_and_leaves_no_trace(new_group)
 
 def test_a_dry_run_of_a_group_that_has_begun_uses_its_model_and_plan(new_group):
     group = new_group(partitions=1)
-    group.send(payments(200))
+    group.send(payments(10))
     serve(group, *LABEL)
     before = read_state(group.settings)
     first = json.loads(serve(group, "--dry-run").stdout.splitlines()[0])
     assert (first["id"], first["prediction"]) == ("p0", True)
     assert read_state(group.settings) == before
+
+
+def test_a_plan_outlives_its_flags_though_no_record_was_read_under_them(new_group):
+    group = new_group()
+    group.send(payments(200))
+    serve(group, *LABEL, "--ignore", "card.age_days", "--start-from", "latest")
+    serve(group)
+    group.send(payments(100, first=200))
+    serve(group)
+    model = export_model(group.settings)
+    assert (model.features, model.class_counts) == (["amount", "card.country"], {False: 80, True: 20})
 
 
 @pytest.mark.parametrize("start", ["latest", "a time"])

@@ -69,10 +69,12 @@ def test_a_reset_moves_a_group_of_format_1_to_the_calibrated_model(new_group, ne
     recorded = recreate(group, "format-1")
     flags = ["--save-to", tmp_path / "old.gnb"]
     if new_plan:
-        flags += ["--numeric", "amount"]
+        flags += ["--label", "label"]  # The default, and yet it was given.
         assert "Name its topic in --input-topic" in operate(group, "reset", *flags, exit_code=1)
         flags += ["--input-topic", group.settings.input_topic]
-    assert "now has a calibrated model that is empty" in operate(group, "reset", *flags)
+    said = operate(group, "reset", *flags)
+    assert "now has a calibrated model that is empty" in said
+    assert ("To give it a plan" in said) != new_plan
     group.drain(late_labels=AN_HOUR)
 
     old, new = StreamingGNB.load(tmp_path / "old.gnb"), export_model(group.settings)
