@@ -78,6 +78,12 @@ class TopicReader:
     def held(self) -> int:
         return len(self._offsets)
 
+    @property
+    def record_bytes(self) -> int:
+        """The mean size of the latest records that it holds."""
+        latest = self._values[-WITNESSES:]
+        return sum(map(len, filter(None, latest))) // max(len(latest), 1)
+
     def is_ahead(self, poll_records: int) -> bool:
         """Whether it holds enough, so that its partition should be paused."""
         return self.held >= poll_records and self.held >= poll_records + self._lookahead()
@@ -132,8 +138,7 @@ class TopicReader:
         return count if count == self.held else max(count, self.held - self._lookahead())
 
     def _lookahead(self) -> int:
-        size = sum(map(len, filter(None, self._values[-WITNESSES:]))) // WITNESSES
-        return max(WITNESSES, min(LOOKAHEAD_RECORDS, LOOKAHEAD_BYTES // (size + 1)))
+        return max(WITNESSES, min(LOOKAHEAD_RECORDS, LOOKAHEAD_BYTES // (self.record_bytes + 1)))
 
 
 class Inbox:
@@ -148,9 +153,13 @@ class Inbox:
         self._half_life = half_life
         self._harmless_seconds = HARMLESS_SHARE * min(half_life or math.inf, wait_seconds or math.inf)
 
+    @property
+    def held(self) -> int:
+        return sum(reader.held for reader in self.readers)
+
     def take(self, now: float) -> tuple[Records, Timing] | None:
         """The records that can be processed, if there are any. `now` is the real time."""
-        if not any(reader.held for reader in self.readers):
+        if not self.held:
             return None
         events, *others = self.readers
         ready = events.ready(now, self._half_life, self._harmless_seconds)

@@ -4,7 +4,8 @@ An entry is paid for with the bytes of the predictions since the last one, plus 
 second that keeps a slow stream moving. Small models never wait for it.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from itertools import accumulate
 
 from stream_gnb.kafka.clients.port import Outgoing
 
@@ -17,6 +18,20 @@ SHARE_INTERVAL_SECONDS = 0.05
 BATCH_BYTES = 8_000_000
 MOST_HELD_RECORDS = 50_000
 LONGEST_TRANSACTION_MS = 900_000  # The most that a broker allows by default.
+
+# In a backlog, a partition gathers a batch of up to this size. All of them together hold a few polls.
+GATHERED_BYTES = 1_500_000
+GATHERED_POLLS = 8
+
+
+def left_to_gather(held: Mapping[int, int], polled: int) -> set[int]:
+    """Of the partitions that could gather more than they hold, those that do so after `polled` records came.
+
+    A poll brings a little of many partitions, and each batch has a fixed cost of about 500 records.
+    """
+    emptiest_first = sorted(held, key=held.__getitem__)
+    totals = accumulate(held[number] for number in emptiest_first)
+    return {n for n, total in zip(emptiest_first, totals, strict=True) if total < GATHERED_POLLS * polled}
 
 
 def transaction_ms(outgoing: Sequence[Outgoing]) -> int:

@@ -140,7 +140,7 @@ class Session:
         batch: list[Task] = []
         for task in tasks:
             batch.append(task)
-            if task is tasks[-1] or sum(task.state_size for task in batch) > pacing.BATCH_BYTES:
+            if task is tasks[-1] or sum(task.commit_bytes for task in batch) > pacing.BATCH_BYTES:
                 self._commit(batch, manifest)
                 batch, manifest = [], ()
 
@@ -232,16 +232,21 @@ class Session:
                 task.add(batch)
         if fetched and self._kafka.label_topic:
             self._find_ends()  # A label that is already on the broker must not be overtaken by later events.
-        before = sum(task.output_bytes for task in tasks.values())
-        for task in tasks.values():
+        held = sum(task.inbox.held for task in tasks.values())
+        output_bytes = sum(task.output_bytes for task in tasks.values())
+        records = sum(len(batch.offsets) for batch in fetched)
+        gathering = {n: t.inbox.held for n, t in tasks.items() if t.can_gather(self._poll_size.records)}
+        left = pacing.left_to_gather(gathering, records)
+        for task in [task for task in tasks.values() if task.number not in left]:
             try:
                 if outcome := task.process(self._time.time()):
                     self._first_records.observe(outcome)
             except NeedsPlan:
                 self._tasks.remove(task)  # It is restored again when the plan has come.
-        if records := sum(len(batch.offsets) for batch in fetched):
+        if records:
             self._active_at = self._time.monotonic()
-            self._poll_size.observe(records, sum(task.output_bytes for task in tasks.values()) - before)
+        if taken := held - sum(task.inbox.held for task in tasks.values()):
+            self._poll_size.observe(taken, sum(task.output_bytes for task in tasks.values()) - output_bytes)
         self._pause_readers_that_are_ahead()
 
     def _pause_readers_that_are_ahead(self) -> None:

@@ -51,8 +51,8 @@ class Task:
         self.inbox = inbox
         self.changed = True
         self.outcomes: list[Outcome] = []  # Since the last commit,
-        self.outputs: list[Outgoing] = []  # and the same as records.
-        self.output_bytes = 0  # Since this task was made.
+        self.outputs: list[Outgoing] = []  # the same as records,
+        self.output_bytes = 0  # and their size.
         self._saved, self._counts, self._rejected = progress, progress.counts, progress.rejected
         self._partitions = topics[kafka.input_topic].partitions
         state_partition = Partition(kafka.state_topic_name, home(number, manifest.state_partitions))
@@ -75,8 +75,8 @@ class Task:
         return self.join is not None and self.join.is_overdue
 
     @property
-    def state_size(self) -> int:
-        return self._pace.cost
+    def commit_bytes(self) -> int:
+        return self._pace.cost + self.output_bytes
 
     @property
     def due_at(self) -> float:
@@ -85,6 +85,16 @@ class Task:
             return self._writer.share_due_at
         is_full = sum(len(part.values) for part in self.outputs) >= pacing.MOST_HELD_RECORDS
         return -math.inf if is_full else self._pace.due_at
+
+    def can_gather(self, poll_records: int) -> bool:
+        """Whether its batch is small, and more records for it are on the broker."""
+        readers = self.inbox.readers
+        return (
+            any(reader.is_in_backlog for reader in readers)
+            and not self.is_expiring
+            and self.inbox.held < poll_records
+            and sum(reader.held * reader.record_bytes for reader in readers) < pacing.GATHERED_BYTES
+        )
 
     def add(self, fetched: Fetched) -> None:
         reader = next(reader for reader in self.inbox.readers if reader.partition == fetched.partition)
@@ -128,7 +138,7 @@ class Task:
         return self.changed or self._must_write_shard
 
     def clear_outputs(self) -> None:
-        self.outcomes, self.outputs = [], []
+        self.outcomes, self.outputs, self.output_bytes = [], [], 0
 
     @property
     def _pace(self) -> pacing.Pace:

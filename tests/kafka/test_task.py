@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from stream_gnb import StreamingGNB
-from stream_gnb.kafka import Refusal
+from stream_gnb.kafka import Refusal, pacing
 from stream_gnb.kafka.clients.port import Partition
 from stream_gnb.kafka.errors import ClientError
 from stream_gnb.stream import LateLabels
@@ -41,6 +41,24 @@ def test_a_partition_moves_with_its_shard_and_its_waiting_rows():
     assert sorted(prediction["id"] for prediction in driver.predictions()) == list(range(24))
     for model in (driver.state().model(), first.context.model.current, second.context.model.current):
         assert model.class_counts == {0: 14, 1: 10}
+
+
+def test_in_a_backlog_small_fetches_are_gathered_and_the_last_of_them_is_not_held_back(monkeypatch):
+    driver = Driver(partitions=3)
+    for partition in range(3):
+        driver.send(events(1_000, 1_000 * partition), partition)
+    session = driver.start()
+    consumer = driver.members[session]
+    poll = consumer.poll
+    monkeypatch.setattr(consumer, "poll", lambda most, seconds: poll(50, seconds))
+
+    driver.run(session, seconds=0.35)
+    assert not driver.predictions()
+    driver.run(session, seconds=0.25)
+    assert len(driver.predictions()) >= 3 * 50 * (12 - pacing.GATHERED_POLLS)
+    driver.run(session, seconds=0.4)
+    assert sorted(prediction["id"] for prediction in driver.predictions()) == list(range(3_000))
+    assert len([key for key in driver.state_keys() if key.startswith("snapshot")]) < 20
 
 
 def test_what_a_former_owner_had_not_committed_is_done_again_by_the_next():
