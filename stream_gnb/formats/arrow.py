@@ -6,22 +6,26 @@ from typing import Any
 import polars as pl
 import pyarrow as pa
 
+from stream_gnb.formats.decoder import Columns
 from stream_gnb.formats.logical import MICROSECOND, Fields, Leaf, Moment
 
 # The years 1 to 9999, in microseconds since 1970.
 _CALENDAR = (-62_135_596_800 * 10**6, 253_402_300_800 * 10**6 - 1)
 
 
-def frame_of(arrays: Sequence[pa.Array], record: Any) -> pl.DataFrame:
-    return pl.DataFrame([column.alias(path) for path, column in _columns(arrays, record, "")])
+def columns_of(arrays: Sequence[pa.Array], record: Any) -> Columns:
+    null_records = {}
 
+    def columns(arrays: Sequence[pa.Array], record: Fields, prefix: str) -> Iterator[pl.Series]:
+        for array, (name, logical) in zip(arrays, record.fields.items(), strict=True):
+            if isinstance(logical, Fields):
+                if array.null_count:
+                    null_records[prefix + name] = pl.Series(array.is_null()).to_numpy()
+                yield from columns(array.flatten(), logical, f"{prefix}{name}.")
+            else:
+                yield _column(array, logical).alias(prefix + name)
 
-def _columns(arrays: Sequence[pa.Array], record: Fields, prefix: str) -> Iterator[tuple[str, pl.Series]]:
-    for array, (name, logical) in zip(arrays, record.fields.items(), strict=True):
-        if isinstance(logical, Fields):
-            yield from _columns(array.flatten(), logical, f"{prefix}{name}.")
-        else:
-            yield prefix + name, _column(array, logical)
+    return Columns(pl.DataFrame(list(columns(arrays, record, ""))), null_records)
 
 
 def _column(array: pa.Array, logical: Any) -> pl.Series:

@@ -7,10 +7,9 @@ from contextlib import suppress
 from typing import Any
 
 import msgspec
-import polars as pl
 
 from stream_gnb.formats.avro_schema import DEEPEST_RECORD, NotColumnar, plain_schema
-from stream_gnb.formats.decoder import MOST_VALUES, BinaryDecoder, TooLarge
+from stream_gnb.formats.decoder import MOST_VALUES, BinaryDecoder, Columns, TooLarge
 from stream_gnb.formats.extras import needing_extra
 from stream_gnb.formats.logical import Fields
 from stream_gnb.formats.registry import Schema
@@ -19,7 +18,7 @@ with needing_extra("avro"):
     import fastavro
     import pyruhvro
 
-    from stream_gnb.formats.arrow import frame_of
+    from stream_gnb.formats.arrow import columns_of
 
 # pyruhvro does not say where it stopped. So each body gets this as one more field, which is only read back
 # if the fields before it took exactly the body.
@@ -47,12 +46,12 @@ class AvroDecoder(BinaryDecoder):
             raise ValueError("bytes are left over")
         return values
 
-    def columns(self, bodies: Sequence[bytes]) -> pl.DataFrame | None:
+    def columns(self, bodies: Sequence[bytes]) -> Columns | None:
         if self._columnar_schema is None:
             return None
         batch = pyruhvro.deserialize_array([body + _END_BYTES for body in bodies], self._columnar_schema)
         *arrays, ends = batch.columns
-        return frame_of(arrays, self.logical) if (ends.to_numpy() == _END).all() else None
+        return columns_of(arrays, self.logical) if (ends.to_numpy() == _END).all() else None
 
 
 class _Metered(io.BytesIO):

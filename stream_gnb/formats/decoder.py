@@ -10,6 +10,7 @@ import polars as pl
 from stream_gnb.errors import Fault
 from stream_gnb.formats.json_records import MOST_RECORD_BYTES, parse_json
 from stream_gnb.formats.logical import Logical, read
+from stream_gnb.formats.table import Mask
 
 MOST_VALUES = 200_000  # In one record.
 FEWEST_FOR_COLUMNS = 100  # For fewer records, making columns costs more than it saves.
@@ -22,6 +23,13 @@ class Documents(NamedTuple):
 
     values: list[Any]
     faults: dict[int, Fault]
+
+
+class Columns(NamedTuple):
+    """A batch's values under their dotted paths."""
+
+    frame: pl.DataFrame
+    null_records: dict[str, Mask]  # Where a nested record is null as a whole, and so has no fields.
 
 
 class TooLarge(Exception):
@@ -53,7 +61,7 @@ class BinaryDecoder:
         """The record as dicts and lists, before its logical types are read."""
         raise NotImplementedError
 
-    def columns(self, bodies: Sequence[bytes]) -> pl.DataFrame | None:
+    def columns(self, bodies: Sequence[bytes]) -> Columns | None:
         """The same values as `documents`, or else None or any exception."""
         raise NotImplementedError
 
@@ -72,7 +80,7 @@ class BinaryDecoder:
                 documents.faults[index] = Fault("body", f"The record {self.damage}. Check its producer.")
         return documents
 
-    def frame(self, bodies: Sequence[bytes]) -> pl.DataFrame | None:
+    def try_columns(self, bodies: Sequence[bytes]) -> Columns | None:
         """A short cut. It gives up on a batch with any bad record, and `documents` then finds which."""
         if len(bodies) < FEWEST_FOR_COLUMNS or max(map(len, bodies)) > MOST_VALUES:
             return None

@@ -15,8 +15,8 @@ import polars as pl
 
 from stream_gnb.errors import Fault, quoted
 from stream_gnb.formats import connect
-from stream_gnb.formats.decoder import Documents
-from stream_gnb.formats.flatten import table_of_documents, table_of_frame
+from stream_gnb.formats.decoder import Columns, Documents
+from stream_gnb.formats.flatten import table_of_documents, table_of_frame, with_null_records
 from stream_gnb.formats.kinds import Kind
 from stream_gnb.formats.logical import Logical, at, declare, read
 from stream_gnb.formats.table import Declared, Table
@@ -93,10 +93,11 @@ class Opener:
             declare(table, types)
         return self._declare_metadata(table) if not set(KINDS.values()).isdisjoint(kinds) else table
 
-    def table_of_frame(self, frame: pl.DataFrame, logical: Logical | None, positions: Any) -> Table | None:
-        """For columns named by their paths. None if only the documents can tell what is an envelope."""
+    def table_of_columns(self, columns: Columns, logical: Logical | None, positions: Any) -> Table | None:
+        """None if only the documents can tell what is an envelope."""
+        frame, nulls = columns
         if not self.may_be_envelopes(frame.columns):
-            return declare(table_of_frame(frame, positions), logical)
+            return declare(with_null_records(table_of_frame(frame, positions), nulls), logical)
         row = {
             column.name.removeprefix("after."): column for column in frame if column.name.startswith("after.")
         }
@@ -108,6 +109,11 @@ class Opener:
                 row.setdefault(column.name, column)
         table = table_of_frame(pl.DataFrame(row), positions)
         table.kinds = np.fromiter(map(KINDS.__getitem__, ops), np.int8)
+        if "after" in nulls and table.readable()[nulls["after"]].any():
+            return None
+        inside = {path.removeprefix("after."): nulls[path] for path in nulls if path.startswith("after.")}
+        # A change that is skipped has no row, and must not make the others' fields sparse.
+        table = with_null_records(table, {path: mask & table.readable() for path, mask in inside.items()})
         return self._declare_metadata(declare(table, _inside(logical, "after")))
 
     def _is_metadata(self, name: str) -> bool:

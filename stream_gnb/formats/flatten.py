@@ -5,7 +5,7 @@ list that is empty, or past a limit, stays one value: only the plan knows whethe
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain, compress, count, repeat
 from operator import is_not
@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from stream_gnb.formats.table import Cells, Column, Declared, Indices, Mask, Table
+from stream_gnb.formats.table import Cells, Column, Declared, Indices, Mask, Table, as_list
 
 MOST_ENTRIES = 20_000  # Of one object or list.
 LONGEST_PATH = 512  # Of an object, since each of its fields repeats it.
@@ -84,6 +84,23 @@ def table_of_frame(frame: pl.DataFrame, positions: Any) -> Table:
 
     table = table_of_fields(chain.from_iterable(fields(column.name, column) for column in frame), positions)
     table.declared |= declared
+    return table
+
+
+def with_null_records(table: Table, null_records: Mapping[str, Mask]) -> Table:
+    """Where a nested record is null, it is one null field in place of its own. Inner records come later."""
+    for path, is_null in reversed(null_records.items()):
+        if is_null.any():
+            cells, prefix = table.cells, f"{path}."
+            is_inside = np.array([name.startswith(prefix) for name in cells.names], bool)
+            parts = [cells.where(~(is_inside[cells.fields] & is_null[cells.rows]))]
+            rows = np.flatnonzero(~is_null)
+            for name in [name for name in table.columns if name.startswith(prefix)]:
+                values = as_list(pl.Series(table.columns.pop(name)).gather(rows))
+                parts.append(Cells([name], rows, np.zeros(len(rows), np.int64), values))
+            parts.append(Cells.of_column(path, [None] * len(table)).where(is_null))
+            table.cells = Cells.joined(parts)
+            table.names.append(path)
     return table
 
 

@@ -8,10 +8,9 @@ from datetime import date
 from functools import cached_property
 from typing import Any
 
-import polars as pl
 
 from stream_gnb.formats import logical as types
-from stream_gnb.formats.decoder import MOST_VALUES, BinaryDecoder, TooLarge
+from stream_gnb.formats.decoder import MOST_VALUES, BinaryDecoder, Columns, TooLarge
 from stream_gnb.formats.extras import needing_extra
 from stream_gnb.formats.logical import DAY, MICROSECOND, Fields, Leaf, Logical, Moment
 from stream_gnb.formats.protobuf_schema import compiled, is_descriptor
@@ -24,7 +23,7 @@ with needing_extra("protobuf"):
     from google.protobuf.json_format import MessageToDict
     from google.protobuf.message_factory import GetMessageClass
 
-    from stream_gnb.formats.arrow import frame_of
+    from stream_gnb.formats.arrow import columns_of
 
 _MOST_COLUMNS = 20_000
 _DEEPEST_COLUMN = 32
@@ -107,7 +106,7 @@ class ProtobufDecoder(BinaryDecoder):
         most = min(MOST_VALUES, 4 * self._width + _MOST_VALUES_PER_BYTE * len(body))
         return _Walk(most).message(self._message.FromString(body))
 
-    def columns(self, bodies: Sequence[bytes]) -> pl.DataFrame | None:
+    def columns(self, bodies: Sequence[bytes]) -> Columns | None:
         if self._batch_decoder is None:
             return None
         # ptars panics on some damage, so it only sees what Google's library has read and written again.
@@ -117,7 +116,7 @@ class ProtobufDecoder(BinaryDecoder):
         for body in bodies:
             parse(body)
             checked.append(write())
-        return frame_of(self._batch_decoder.list_to_record_batch(checked).columns, self.logical)
+        return columns_of(self._batch_decoder.list_to_record_batch(checked).columns, self.logical)
 
     @cached_property
     def _batch_decoder(self) -> Any:

@@ -11,7 +11,6 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from stream_gnb.errors import Fault
 from stream_gnb.formats.decoder import BinaryDecoder, Json
@@ -49,7 +48,6 @@ class RecordReader:
         self.headers = SCHEMA_HEADERS if client else ()  # Those that `Records` should bring.
         self._schemas = Schemas(client)
         self._opener = Opener(paths, open_envelopes)
-        self._feature_roots = {f"{path}." for path in ("features", *paths)}
 
     def read(self, records: Records) -> Table:
         values, positions = _values(records), np.asarray(records.positions, np.int64)
@@ -91,8 +89,8 @@ class RecordReader:
         if isinstance(decoder, Fault):
             return Table(positions, faults=part.documents().faults)
         if isinstance(decoder, BinaryDecoder):
-            if (frame := decoder.frame(part.bodies)) is not None and not self._may_hide_labels(frame):
-                table = self._opener.table_of_frame(frame, decoder.logical, positions)
+            if columns := decoder.try_columns(part.bodies):
+                table = self._opener.table_of_columns(columns, decoder.logical, positions)
         elif not decoder.converts:
             has_envelope = any(map(self._opener.is_envelope, decoder.documents(part.bodies[:1]).values))
             short_cut = self._json_changes if has_envelope else self._plain_json
@@ -100,16 +98,6 @@ class RecordReader:
         if table is None:
             table = self._opener.table_of_documents(part.documents(), decoder.logical, positions)
         return table
-
-    def _may_hide_labels(self, frame: pl.DataFrame) -> bool:
-        """A late label's features are null as a whole, which columns cannot tell from missing values."""
-        if self._opener.may_be_envelopes(frame.columns):
-            return False
-        for root in self._feature_roots:
-            inside = [place for place, name in enumerate(frame.columns) if name.startswith(root)]
-            if inside and frame[:, inside].select(pl.all_horizontal(pl.all().is_null()).any()).item():
-                return True
-        return False
 
     def _plain_json(self, bodies: Sequence[Any], decoder: Json, positions: Indices) -> Table | None:
         table = json_table(bodies, positions)

@@ -169,7 +169,7 @@ def assert_changed_bytes_read_alike(reader, decoder, head, good):
         place = pick.randrange(len(body))
         body[place : place + pick.randrange(3)] = pick.randbytes(pick.randrange(3))
         bodies = [bytes(body)] + [good] * (MANY - 1)
-        as_columns += decoder.frame(bodies) is not None
+        as_columns += decoder.try_columns(bodies) is not None
         alone, together = (rows(reader.read(records([head + b for b in bodies[:n]])))[0] for n in (1, MANY))
         assert alone == together
     assert 30 < as_columns < 170
