@@ -1,6 +1,6 @@
 """`stream-gnb run` as a whole process, beside a River script and beside its own plain path.
 
-python -m benchmarks.files [--quick] [river] [scale] [paths] [wide]
+python -m benchmarks.files [--quick] [river] [scale] [paths] [reasons] [wide]
 """
 
 import json
@@ -155,6 +155,14 @@ def other_paths(folder: Path, rows: int) -> Iterator[Result]:
         yield Result(f"run with {name}", "plain CSV", {"10x3": ratio}, 1 / 3, note)
 
 
+def with_reasons(folder: Path, rows: int) -> Iterator[Result]:
+    table(rows).write_csv(path := folder / "table.csv")
+    for flag in ("--calibrated", "--no-calibrated"):
+        without, ours = (run(path, rows, flag, *more).seconds for more in ((), ("--reasons", "3")))
+        note = f"{ours:.2f} s against {without:.2f} s"
+        yield Result(f"run {flag} --reasons 3", "no reasons", {"10x3": without / ours}, 0.5, note)
+
+
 def widest(folder: Path, rows: int) -> Iterator[Result]:
     height = 600 * rows // ROWS
     table(height, 19_999, 2).write_csv(path := folder / "wide.csv")
@@ -163,7 +171,13 @@ def widest(folder: Path, rows: int) -> Iterator[Result]:
     yield Result(f"run on {height} x 19,999, memory", "700 MB", {"19999x2": 700 / megabytes}, 1, note)
 
 
-PARTS = {"river": beside_river, "scale": at_scale, "paths": other_paths, "wide": widest}
+PARTS = {
+    "river": beside_river,
+    "scale": at_scale,
+    "paths": other_paths,
+    "reasons": with_reasons,
+    "wide": widest,
+}
 
 
 def measure(quick: bool, parts: tuple[str, ...] = ()) -> Iterator[Result]:

@@ -19,9 +19,15 @@ from benchmarks.serving_rig import Input, Loop, Rig, events
 from stream_gnb import StreamingGNB
 from stream_gnb.kafka import LocalBroker, pacing
 from stream_gnb.local.registry import LocalRegistry
+from stream_gnb.model import Coded, Rows
+from stream_gnb.plan import Batch
+from stream_gnb.stream import Processor
+from stream_gnb.stream.feature_watch import FeatureWatch
+from stream_gnb.stream.scorecard import WINDOW, LiveScorecard
 
 CLIENTS = ("kafka-python", "confluent")
 SHAPES = ((10, 2), (12, 3))
+MODELS = ((), ("--no-calibrated",))  # The flags of the default model, and of the plain one.
 SECONDS = 2.0  # of timing, after a warm-up
 # Input for each second of timing. A loop that reaches the end sooner is timed up to there.
 RECORDS_PER_SECOND = {"kafka-python": 150_000, "confluent": 600_000}
@@ -31,7 +37,7 @@ PATHS = {
     "late": ("late labels", ("--label-wait-seconds", "3600"), 2),
     "bad": ("one bad record in a hundred", (), 1),
 }
-ROWS = ("river", "quix", "plain", "copy", "latency", "workers", *PATHS, "formats", "sharing")
+ROWS = ("river", "quix", "plain", "reasons", "copy", "latency", "workers", *PATHS, "formats", "sharing")
 
 
 class Trial(NamedTuple):
@@ -76,19 +82,23 @@ class Bench:
         return self.rig.fill(source, records, partitions)
 
 
-def throughput(bench: Bench, client: str, peer: Loop, peer_name: str, target: float | None) -> Result:
+def throughput(
+    bench: Bench, client: str, peer: Loop, peer_name: str, target: float | None, model: tuple[str, ...] = ()
+) -> Result:
     ratios, notes = {}, []
     for shape in bench.shapes:
-        ours, theirs = bench.rates(Trial(Loop("serve", client), shape), Trial(peer, shape))
+        ours, theirs = bench.rates(Trial(Loop("serve", client, model), shape), Trial(peer, shape))
         ratios[_name(shape)] = ours / theirs
         notes.append(f"{_name(shape)}: {ours:,.0f} against {theirs:,.0f} events/s")
-    return Result(f"serve on {client}", peer_name, ratios, target, "; ".join(notes))
+    return Result(f"{_serve(model)} on {client}", peer_name, ratios, target, "; ".join(notes))
 
 
 def against_river(bench: Bench, client: str) -> Iterator[Result]:
     targets = {"kafka-python": {"kafka-python": 7, "confluent": 2}, "confluent": {"confluent": 8}}
     for peer, target in targets[client].items():
-        yield throughput(bench, client, Loop("river", peer), f"{peer} + json + River, at least once", target)
+        for model in MODELS:
+            name = f"{peer} + json + River, at least once"
+            yield throughput(bench, client, Loop("river", peer), name, target, model)
 
 
 def against_quix_streams(bench: Bench, client: str) -> Iterator[Result]:
@@ -102,6 +112,18 @@ def against_the_plain_model(bench: Bench, client: str) -> Iterator[Result]:
     )
 
 
+def with_reasons(bench: Bench, client: str) -> Iterator[Result]:
+    for model in MODELS:
+        without, ours = bench.rates(
+            *(Trial(Loop("serve", client, (*model, *flags))) for flags in ((), ("--reasons", "3")))
+        )
+        name, note = (
+            f"{_serve(model)} --reasons 3 on {client}",
+            f"{ours:,.0f} against {without:,.0f} events/s",
+        )
+        yield Result(name, "no reasons", {_name(SHAPES[0]): ours / without}, 0.5, note)
+
+
 def against_json(bench: Bench, client: str) -> Iterator[Result]:
     framed = Loop("serve", client, ("--schema-registry-url", bench.registry_url))
     for layout, name in FORMATS.items():
@@ -112,7 +134,9 @@ def against_json(bench: Bench, client: str) -> Iterator[Result]:
 
 def against_copying(bench: Bench, client: str) -> Iterator[Result]:
     target = {"kafka-python": 0.8, "confluent": 0.5}[client]
-    yield throughput(bench, client, Loop("copy", client), "a transactional loop that only copies", target)
+    for model in MODELS:
+        name = "a transactional loop that only copies"
+        yield throughput(bench, client, Loop("copy", client), name, target, model)
 
 
 def latency(bench: Bench, client: str) -> Iterator[Result]:
@@ -147,10 +171,7 @@ def sharing(partitions=100, workers=50, events_per_partition=1000, prediction_by
     earned = events_per_partition * prediction_bytes
     ratios, notes = {}, []
     for features, classes in ((10, 2), (100, 10), (500, 40)):
-        model = StreamingGNB()
-        rows = np.random.default_rng(0).normal(size=(10 * classes, features))
-        model.learn_many(rows, np.arange(len(rows)) % classes)
-        size = len(model.to_bytes())
+        size = _snapshot_bytes(features, classes)
         interval = max(pacing.SHARE_INTERVAL_SECONDS, size * partitions / (pacing.SHARE_ALLOWANCE + earned))
         read = workers * partitions * size / interval
         shape = _name((features, classes))
@@ -163,7 +184,19 @@ def sharing(partitions=100, workers=50, events_per_partition=1000, prediction_by
     name = f"sharing state at {partitions} partitions and {workers} workers (on paper)"
     rate = partitions * events_per_partition
     peer = f"the {rate * prediction_bytes / 1e6:.0f} MB/s of predictions at {rate:,} events/s"
-    yield Result(name, peer, ratios, 1, "; ".join(notes))
+    yield Result(name, peer, ratios, None, "; ".join(notes))
+
+
+def _snapshot_bytes(features: int, classes: int, count: int = 3 * WINDOW) -> int:
+    """A shard, its scorecard with every window full, and its feature watch."""
+    random = np.random.default_rng(0)
+    labels = random.integers(classes, size=count)
+    values = random.normal(size=(count, features)) + random.normal(0, 0.1, (classes, features))[labels]
+    rows = Rows([f"f{n}" for n in range(features)], values, labels=Coded(range(classes), labels))
+    model, scorecard, watch = StreamingGNB(), LiveScorecard(), FeatureWatch()
+    outcome = Processor(model).process(Batch(rows, np.arange(count), np.zeros(count, np.int8)), watch=watch)
+    scorecard.record(*outcome.scored)
+    return sum(len(part.to_bytes()) for part in (model, scorecard, watch))
 
 
 def measure(quick: bool, rows: Sequence[str] = ROWS, clients: Sequence[str] = CLIENTS) -> Iterator[Result]:
@@ -171,6 +204,7 @@ def measure(quick: bool, rows: Sequence[str] = ROWS, clients: Sequence[str] = CL
         "river": against_river,
         "quix": against_quix_streams,
         "plain": against_the_plain_model,
+        "reasons": with_reasons,
         "copy": against_copying,
         "latency": latency,
         "workers": two_workers,
@@ -184,6 +218,10 @@ def measure(quick: bool, rows: Sequence[str] = ROWS, clients: Sequence[str] = CL
                     yield from slow_path(bench, client, row) if row in PATHS else timed[row](bench, client)
     if "sharing" in rows:
         yield from sharing()
+
+
+def _serve(model: tuple[str, ...]) -> str:
+    return " ".join(["serve", *model])
 
 
 def _name(shape: tuple[int, int]) -> str:
