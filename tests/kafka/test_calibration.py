@@ -56,7 +56,7 @@ def test_the_weights_survive_a_restore_a_rebalance_an_export_and_a_warm_start(ne
     assert log_loss(published, held_out) == pytest.approx(loss_of(exported, held_out), rel=1e-9)
 
 
-@pytest.mark.parametrize(("one_class_each", "calibrated"), [(False, True), (True, False)])
+@pytest.mark.parametrize(("one_class_each", "calibrated"), [(False, True), (True, False), (True, True)])
 def test_two_workers_on_four_partitions_are_nearly_as_good_as_one_model(
     new_group, one_class_each, calibrated
 ):
@@ -82,4 +82,5 @@ def test_two_workers_on_four_partitions_are_nearly_as_good_as_one_model(
     published = sorted(group.predictions(), key=lambda p: p["id"])[len(taught) :]
     live, saved = log_loss([p["probabilities"] for p in published], later), loss_of(exported, later)
     print(f"log loss: {alone:.4f} alone, {live:.4f} in the group, {saved:.4f} exported")
-    assert max(live, saved) < 1.05 * alone
+    # With one class on each partition no trust can be learned, so the model keeps its first.
+    assert max(live, saved) < (1.15 if one_class_each and calibrated else 1.05) * alone
