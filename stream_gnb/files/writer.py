@@ -10,7 +10,7 @@ import polars as pl
 from stream_gnb.plan import label_text
 from stream_gnb.stream import Outcome, encode_predictions
 
-_FEW_ROWS = 200  # Below this, setting up the columns costs more than it saves.
+_FEW_ROWS = 4_000  # Below this, setting up the columns costs more than it saves.
 
 
 def prediction_lines(outcome: Outcome) -> bytes:

@@ -5,8 +5,9 @@ nothing: if the records do not fit, it gives up, and the whole batch takes the g
 """
 
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from functools import lru_cache, reduce
 from itertools import chain
+from operator import iadd
 from typing import Any, NamedTuple
 
 import msgspec
@@ -91,7 +92,7 @@ def _struct(fields: tuple[_Field, ...]) -> type:
 def _columns(
     records: list[Any], fields: tuple[_Field, ...], prefix: str
 ) -> Iterator[tuple[str, Column | Irregular]]:
-    flat = list(chain.from_iterable(map(msgspec.structs.astuple, records)))
+    flat: list[Any] = reduce(iadd, map(msgspec.structs.astuple, records), [])
     for index, field in enumerate(fields):
         path, values = prefix + field.key, flat[index :: len(fields)]
         if field.fields:

@@ -133,8 +133,9 @@ class PartReader:
         if types <= {int, type(None)}:
             return ids
         if self._plan.guessed:
-            ids = ids if types == {str} else as_json(ids)
-            ids = [id.strip() or None if type(id) is str else id for id in ids]
+            ids = list(map(str.strip, ids)) if types == {str} else as_json(ids)
+            if types != {str} or not all(ids):
+                ids = [id.strip() or None if type(id) is str else id for id in ids]
         if not types <= {str, type(None)} or max(map(len, filter(None, ids)), default=0) > LONGEST_ID:
             for row, id in enumerate(ids):
                 if type(id) in (dict, list) or (type(id) is str and len(id) > LONGEST_ID):

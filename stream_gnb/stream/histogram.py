@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_gnb.model import Floats, Ints
+from stream_gnb.model import Bools, Floats, Ints
 
 STEPS = 2**14  # Of the grid. Near even odds, a step is 0.2% of the odds.
 HALF_WAY = 16.0  # The log-odds half way from the middle of the grid to its end.
@@ -87,7 +87,7 @@ class Histogram(NamedTuple):
         """With at most about twice `cells` bins for each class."""
         classes = self.keys >> CLASS_SHIFT
         first = _starts(classes)
-        sizes = np.diff(first, append=len(classes))
+        sizes = _sizes(first, len(classes))
         if sizes.max(initial=0) <= cells:
             return self
 
@@ -100,12 +100,13 @@ class Histogram(NamedTuple):
         depth = RECALL_SHARE * found / positives + (1 - RECALL_SHARE) * np.log1p(above) / np.log1p(rows)
         top_cell = (cells * depth).astype(np.int64)
         # A bin that reaches into another cell stays alone, so that a large tie keeps its exact place.
-        alone = np.append(True, top_cell[1:] != top_cell[:-1])
+        alone = _differs(top_cell)
         alone[first] = True
-        starts = np.flatnonzero(alone | np.roll(alone, 1))
+        alone[1:] |= alone[:-1].copy()
+        starts = np.flatnonzero(alone)
         thin = self._summed(starts)
         middles = np.add.reduceat(self.keys * self.rows.astype(np.float64), starts) / thin.rows
-        joined = np.diff(starts, append=len(classes)) > 1
+        joined = _sizes(starts, len(classes)) > 1
         return thin._replace(keys=np.where(joined, middles.astype(np.int64) | 1, thin.keys))
 
     def curve(self, number: int, rows: int, positives: int) -> Curve:
@@ -140,4 +141,15 @@ def _steps(probabilities: Floats) -> NDArray[np.int32]:
 
 
 def _starts(ascending: Ints) -> Ints:
-    return np.flatnonzero(np.diff(ascending, prepend=-1))
+    return np.flatnonzero(_differs(ascending))
+
+
+def _sizes(starts: Ints, end: int) -> Ints:
+    return np.concatenate([starts[1:], [end]]) - starts
+
+
+def _differs(values: Ints) -> Bools:
+    """Which values are not the one before. `np.diff` takes several times as long on short arrays."""
+    differs = np.ones(len(values), np.bool_)
+    np.not_equal(values[1:], values[:-1], out=differs[1:])
+    return differs

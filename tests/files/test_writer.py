@@ -37,5 +37,6 @@ def test_the_column_writer_gives_the_bytes_of_the_event_encoder(ids, classes, mo
     outcome = Processor(StreamingGNB()).process(batch)
     expected = encode_predictions(outcome)
 
+    monkeypatch.setattr("stream_gnb.files.writer._FEW_ROWS", 1)
     monkeypatch.delattr("stream_gnb.files.writer.encode_predictions")
     assert prediction_lines(outcome).split(b"\n") == [*expected, b""]
