@@ -8,7 +8,6 @@ from datetime import date
 from functools import cached_property
 from typing import Any
 
-
 from stream_gnb.formats import logical as types
 from stream_gnb.formats.decoder import MOST_VALUES, BinaryDecoder, Columns, TooLarge
 from stream_gnb.formats.extras import needing_extra
