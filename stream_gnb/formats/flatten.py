@@ -5,7 +5,7 @@ list that is empty, or past a limit, stays one value: only the plan knows whethe
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, compress, count, repeat
 from operator import is_not
@@ -87,7 +87,7 @@ def table_of_frame(frame: pl.DataFrame, positions: Any) -> Table:
     return table
 
 
-def with_null_records(table: Table, null_records: Mapping[str, Mask]) -> Table:
+def with_null_records(table: Table, null_records: dict[str, Mask]) -> Table:
     """Where a nested record is null, it is one null field in place of its own. Inner records come later."""
     for path, is_null in reversed(null_records.items()):
         if is_null.any():

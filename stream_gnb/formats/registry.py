@@ -5,6 +5,7 @@ nowhere else.
 """
 
 import http.client
+import time
 from contextlib import closing, suppress
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import quote, urlencode, urlsplit
@@ -19,6 +20,7 @@ T = TypeVar("T")
 
 _MOST_REFERENCES = 200
 _MOST_ANSWER_BYTES = 8 * 2**20
+_REGISTER_PAUSES = (0, 0.1, 0.2, 0.4)  # Apicurio fails one of two who register the same schema at once.
 _TIMEOUT_SECONDS = 5
 _MEDIA_TYPE = "application/vnd.schemaregistry.v1+json"
 _NOT_FOUND_CODES = (40401, 40402, 40403)  # Of a subject, a version and a schema.
@@ -78,7 +80,11 @@ class Registry:
     def register(self, subject: str, avro_schema: str) -> int:
         """The schema's id, which is the old one if the subject has that schema already."""
         path = f"subjects/{quote(subject, safe='')}/versions"
-        status, answer = self._ask("POST", path, msgspec.json.encode({"schema": avro_schema}))
+        for pause in _REGISTER_PAUSES:
+            time.sleep(pause)
+            status, answer = self._ask("POST", path, msgspec.json.encode({"schema": avro_schema}))
+            if status < 500:
+                break
         if status in (409, 422):
             raise InvalidSetting(
                 f"The schema registry refused the schema for {quoted(subject)} "

@@ -30,7 +30,9 @@ def test_a_broker_is_killed_and_then_stays_down_for_longer_than_every_timeout(ne
         impatient.start().wait_for("commit")
         broker.kill()
         assert impatient.workers[0].wait_for_exit() == 3
-        impatient.workers[0].wait_for("Waiting for the broker").wait_for("Giving up after")
+        # For the broker, or for the input's offsets if it was looking for a plan just then.
+        log = impatient.workers[0].wait_for("Giving up after").log
+        assert "Waiting for the broker" in log or "Waiting for the input's offsets" in log
         for group in groups:
             group.workers[0].wait_for("Cannot reach Kafka")
         broker.start()
