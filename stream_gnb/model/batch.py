@@ -9,11 +9,11 @@ from stream_gnb.errors import Fault, quoted
 from stream_gnb.model import layout as at
 from stream_gnb.model.accumulator import Accumulator
 from stream_gnb.model.compiled import STEPS, LoadedJob, step_for
-from stream_gnb.model.explanation import explanation_of, reasons_of
+from stream_gnb.model.explanation import explanation_of
 from stream_gnb.model.layout import NO_BOOLS, NO_FLOATS, NO_INTS, TINY, Bools, Floats, Inputs
 from stream_gnb.model.names import Label
 from stream_gnb.model.newcomers import Newcomers, find_newcomers
-from stream_gnb.model.rows import Explanation, Predictions, Rows, Threshold
+from stream_gnb.model.rows import Explanation, Predictions, Reasons, Rows, Threshold
 from stream_gnb.model.screening import check_clock
 
 log = logging.getLogger("stream_gnb")
@@ -76,8 +76,10 @@ class BatchRun:
             inputs.winners,
             inputs.probabilities,
             np.array([new.classes.get(label, -1) + 1 for label in model.classes], np.int64),
-            reasons_of(model, inputs) if reasons else None,
-            len(new.left_out),
+            Reasons([*model.slots, *model.column_names], inputs.reasons, inputs.reason_shares)
+            if reasons
+            else None,
+            0 if self._learning is None else new.values_left_out(self._rows, self._learning),
         )
 
     def explanation(self) -> Explanation | None:
@@ -96,12 +98,12 @@ class BatchRun:
         model.grow(new.classes, new.features, new.categories)
         if model.settings.half_life:
             model.clock = "rows" if self._rows.times is None else "time"
-        if new.left_out and not (model.has_left_out or self._follows):
+        if new.turned_away and not (model.has_left_out or self._follows):
             model.has_left_out = True
             log.warning(
                 "The model has reached a limit on its features or a category's values, at %s. "
                 "Rows are still predicted and learned, without the names that are new.",
-                quoted(new.left_out[0]),
+                quoted(next(iter(new.turned_away))[0]),
             )
 
     def _step(self, inputs: Inputs, wanted: int) -> int:

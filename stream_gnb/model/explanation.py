@@ -3,7 +3,6 @@
 import math
 
 from stream_gnb.model.accumulator import Accumulator
-from stream_gnb.model.layout import Inputs
 from stream_gnb.model.rows import Explanation
 
 
@@ -26,18 +25,3 @@ def explanation_of(model: Accumulator, sparse: bool) -> Explanation | None:
         prior=prior,
         features=dict(sorted(features, key=lambda pair: -abs(pair[1]))),
     )
-
-
-def reasons_of(model: Accumulator, inputs: Inputs) -> list[dict[str, float]]:
-    names = [*map(str, model.slots), *map(str, model.column_names), ""]
-    ranks = [
-        zip(map(names.__getitem__, places), shares, strict=True)
-        for places, shares in zip(inputs.reasons.T.tolist(), inputs.reason_shares.T.tolist(), strict=True)
-    ]
-    reasons = list(map(dict, zip(*ranks, strict=True)))
-    for row in (
-        (inputs.reasons[:, -1] < 0).nonzero()[0].tolist()
-    ):  # It has fewer features than were asked for.
-        pairs = zip(inputs.reasons[row].tolist(), inputs.reason_shares[row].tolist(), strict=True)
-        reasons[row] = {names[place]: share for place, share in pairs if place >= 0}
-    return reasons

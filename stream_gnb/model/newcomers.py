@@ -33,7 +33,7 @@ class Newcomers:
         self.features: dict[Feature, None] = {}
         self.categories: dict[Category, None] = {}
         self.refused: dict[int, Fault] = {}
-        self.left_out: list[Feature] = []  # A feature for each value of it that was not admitted.
+        self.turned_away: dict[tuple[Feature, Label | None], None] = {}  # Features, or categories' values.
         self._model, self._leader = model, leader
         self._values = Counter[Feature]()
 
@@ -46,7 +46,18 @@ class Newcomers:
             self._admit_feature(use.feature)
             and (use.value is None or self._admit_value(use.feature, use.value))
         ):
-            self.left_out.append(use.feature)
+            self.turned_away[use.feature, use.value] = None
+
+    def values_left_out(self, rows: Rows, learning: Bools) -> int:
+        """A model only grows, so a name that was turned away once would be at each of its uses."""
+        if not (away := self.turned_away):
+            return 0
+        is_away = np.array([(name, None) in away for name in rows.names], np.bool_)
+        count = np.count_nonzero(learning[_values_of(rows, is_away)[0]]) if is_away.any() else 0
+        for name, column in rows.categories.items():
+            codes = [code for code, value in enumerate(column.values) if (name, value) in away]
+            count += np.count_nonzero(learning & column.among(codes))
+        return int(count)
 
     def _admit_class(self, row: int, label: Any) -> None:
         if label in self.classes:
@@ -98,12 +109,12 @@ def find_newcomers(
         for name, rank in order.items()
         if all_columns and name not in model.features
     ]
-    for every in (False, True):  # If a name is turned away, its later uses count too.
+    for every in (False, True):  # If a row is refused, its names come with their later uses.
         newcomers = Newcomers(model, leader)
         uses = [*columns, *_uses(model, rows, learning, order, every, all_columns)]
         for use in sorted(uses, key=lambda use: use[:2]):
             newcomers.admit(use)
-        if not (newcomers.refused or newcomers.left_out):
+        if not newcomers.refused:
             break
     return newcomers
 
@@ -122,13 +133,15 @@ def _uses(
     new = [j for j, name in enumerate(rows.names) if name not in model.columns]
     if not new or all_columns:
         return
-    is_new = np.isin(np.arange(len(rows.names)), new)
-    where, columns = rows.entries(
-        ~np.isnan(rows.values) & (is_new if rows.columns is None else is_new[rows.columns])
-    )
+    where, columns = _values_of(rows, np.isin(np.arange(len(rows.names)), new))
     for row, column in _picked(where[learning[where]], columns[learning[where]], every):
         name = rows.names[column]
         yield _Use(row, order.get(name, len(order)), as_feature(name), None)
+
+
+def _values_of(rows: Rows, chosen: Bools) -> tuple[Ints, Ints]:
+    """The row and the name's index of each value that the chosen numeric features have."""
+    return rows.entries(~np.isnan(rows.values) & (chosen if rows.columns is None else chosen[rows.columns]))
 
 
 def _new_values(

@@ -184,13 +184,36 @@ class Explanation(NamedTuple):
     features: dict[Feature, float]  # Largest in size first. A positive share speaks for `prediction`.
 
 
+class Reasons(NamedTuple):
+    """For each row, the features that weighed most, with their log-odds."""
+
+    names: Sequence[Feature]
+    places: Ints  # [row, rank]: an index into `names`, or -1 once the row has no more features.
+    shares: Floats
+
+    def take(self, rows: Ints) -> "Reasons":
+        return Reasons(self.names, self.places[rows], self.shares[rows])
+
+    def dicts(self) -> list[dict[str, float]]:
+        names = [*map(str, self.names), ""]
+        ranks = [
+            zip(map(names.__getitem__, places), shares, strict=True)
+            for places, shares in zip(self.places.T.tolist(), self.shares.T.tolist(), strict=True)
+        ]
+        reasons = list(map(dict, zip(*ranks, strict=True)))
+        for row in np.flatnonzero(self.places[:, -1] < 0).tolist():
+            pairs = zip(self.places[row].tolist(), self.shares[row].tolist(), strict=True)
+            reasons[row] = {names[place]: share for place, share in pairs if place >= 0}
+        return reasons
+
+
 @dataclass(slots=True)
 class Predictions:
     classes: list[Label]
     best: Ints  # An index into `classes`, or -1 before any learning.
     probabilities: Floats  # [row, class]; 0 for a class that was not known yet.
     known_from: Ints  # For each class, the first row at which it was known.
-    reasons: list[dict[str, float]] | None = None  # The features that weighed most, with their log-odds.
+    reasons: Reasons | None = None
     left_out: int = 0  # Values that were not learned, because their names would pass a limit.
 
     def __len__(self) -> int:
@@ -206,7 +229,7 @@ class Predictions:
         """Only these rows, which are in ascending order."""
         if len(rows) == len(self):
             return self
-        reasons = self.reasons and [self.reasons[row] for row in rows]
+        reasons = self.reasons and self.reasons.take(rows)
         known_from = np.searchsorted(rows, self.known_from)
         return Predictions(
             self.classes, self.best[rows], self.probabilities[rows], known_from, reasons, self.left_out

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from datetime import timedelta
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -96,6 +97,11 @@ def id_of_key(key: Any) -> Any:
     return msgspec.json.encode(key).decode() if isinstance(key, dict | list) else key
 
 
+@lru_cache(maxsize=2**15, typed=True)  # Each batch with a new value asks this of all the known ones.
+def _canonical_text(label: Label) -> str:
+    return label_text(label_of(label))
+
+
 def canonical(column: Coded, known: Collection[Label], missing: Collection[str]) -> Coded:
     """Give each value the known one with the same canonical text, or else its canonical form."""
     values: list[Any] = []
@@ -107,7 +113,7 @@ def canonical(column: Coded, known: Collection[Label], missing: Collection[str])
             value = None
         elif value is not None and value not in known and (value := label_of(value)) not in known:
             if by_text is None:
-                by_text = {label_text(label_of(label)): label for label in known}
+                by_text = dict(zip(map(_canonical_text, known), known, strict=True))
             value = by_text.setdefault(label_text(value), value)
         values.append(value)
     recoded = Coded.of(values)

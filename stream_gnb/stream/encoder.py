@@ -58,7 +58,7 @@ def encode_predictions(
         else map(_Offset, repeat(topic), repeat(partition or 0), positions),
         repeat(group),
         map(dict, map(zip, repeat(list(kept)), zip(*kept.values(), strict=True))) if kept else repeat(None),
-        repeat(None) if predictions.reasons is None else predictions.reasons,
+        repeat(None) if predictions.reasons is None else predictions.reasons.dicts(),
     )
     return list(map(_encode, documents))
 

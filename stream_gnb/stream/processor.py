@@ -172,7 +172,7 @@ class Processor:
             predictions.best[:first], predictions.probabilities[:first] = -1, 0
             predictions.known_from = np.maximum(predictions.known_from, first)
             if predictions.reasons:
-                predictions.reasons[:first] = [{} for _ in predictions.reasons[:first]]
+                predictions.reasons.places[:first] = -1
 
     def _warn_once(self, message: str) -> None:
         if message not in self._warnings:

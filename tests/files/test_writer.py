@@ -22,9 +22,10 @@ KEPT = {
 }
 
 
+@pytest.mark.parametrize("reasons", [0, 3])
 @pytest.mark.parametrize("ids", IDS)
 @pytest.mark.parametrize("classes", [[0, 7, -1], [True, False], ['a"{}', "é,\n\\", 1.5]], ids=str)
-def test_the_column_writer_gives_the_bytes_of_the_event_encoder(ids, classes, monkeypatch):
+def test_the_column_writer_gives_the_bytes_of_the_event_encoder(ids, classes, reasons, monkeypatch):
     random = np.random.default_rng(0)
     codes = random.integers(0, len(classes), COUNT)
     codes[:300], codes[300:700] = -1, 0  # No class at first, then only one.
@@ -32,9 +33,10 @@ def test_the_column_writer_gives_the_bytes_of_the_event_encoder(ids, classes, mo
     values = random.normal(size=(COUNT, 1)) + 30 * codes[:, None] * random.random((COUNT, 1)) ** 0.01
     values[-500:, 0] = np.linspace(-20, 80, 500)
     codes[-500:] = -1
-    rows = Rows(["x"], values, labels=Coded(classes, codes))
+    rare = np.where(random.random((COUNT, 1)) < 0.5, np.nan, random.normal(size=(COUNT, 1)))
+    rows = Rows(["x", 'y"{}'], np.hstack([values, rare]), labels=Coded(classes, codes))
     batch = Batch(rows, np.arange(COUNT) * 2, np.zeros(COUNT, np.int8), ids=IDS[ids], kept=KEPT.get(ids, {}))
-    outcome = Processor(StreamingGNB()).process(batch)
+    outcome = Processor(StreamingGNB(), reasons=reasons).process(batch)
     expected = encode_predictions(outcome)
 
     monkeypatch.setattr("stream_gnb.files.writer._FEW_ROWS", 1)

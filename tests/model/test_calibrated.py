@@ -126,7 +126,7 @@ def test_reasons_are_the_largest_shares_for_the_class_that_a_threshold_chose(cal
     model.learn_many(X, y)
     made, _ = model.process_rows(Rows(range(5), X), {}, reasons=2, threshold=Threshold(1, 0.2))
     assert made.best.tolist() == (made.probabilities[:, 1] >= 0.2).tolist()
-    for x, best, reasons in zip(dicts(X), made.best, made.reasons, strict=True):
+    for x, best, reasons in zip(dicts(X), made.best, made.reasons.dicts(), strict=True):
         why = model.explain_one(x)
         sign = 1 if why.prediction == best else -1
         assert reasons == pytest.approx({str(f): sign * share for f, share in list(why.features.items())[:2]})
