@@ -26,7 +26,7 @@ FORMAT_1 = {
 FORMAT_2 = {
     "calibrated": ({"priors": {"ok": 0.7, 3: 0.2, False: 0.1}, "smoothing": 0.5}, 0.2945855154818681),
     "half_life": ({"half_life": 20.0}, 0.18867549147866686),
-    "adaptive": ({"adaptive": True}, 0.9332700754867874),
+    "adaptive": ({"adaptive": True}, 0.8562222772316542),
     "plain": ({"calibrated": False}, 0.19623721739694652),
 }
 

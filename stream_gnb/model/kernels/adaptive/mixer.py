@@ -25,9 +25,9 @@ from stream_gnb.model.kernels.logarithm import log
 from stream_gnb.model.kernels.trust import Step, find_residuals, improve, softened, trust_in, weigh
 from stream_gnb.model.layout import TINY, Floats
 
-RATE = 0.15
+RATE = 0.1
 FADE = 0.999  # Of past gradients, at each step: what is worth trusting drifts too.
-HALF_RATE_LAG = 10.0  # Steps shrink with the lag, since all those in flight push the same way.
+SLOWING_LAG = 30.0  # Steps shrink with the lag, since all those in flight push the same way.
 REACH = 2.0  # Where a score that is not calibrated begins to soften.
 TRANSITION_DECAY = 2 ** (-1 / 32)  # A half-life of 32 labels after the same one.
 UNSEEN_TRANSITION = 0.1
@@ -96,7 +96,7 @@ def adapt_to_label(
             )
         find_residuals(scores, label, weight, work.residuals)
         # Few labels find their prediction, too few for each class to have a trust of its own.
-        step, trust = Step(RATE / math.sqrt(1.0 + lag / HALF_RATE_LAG), 0.0, FADE), adaptation.trust
+        step, trust = Step(RATE / math.sqrt(1.0 + lag / SLOWING_LAG), 0.0, FADE), adaptation.trust
         improve(trust, signals, work.residuals, len(at.MEMORIES), step)
         for memory in range(len(at.MEMORIES)):  # Betting against a memory is chasing noise.
             trust[-1, at.LEVEL, memory] = max(trust[-1, at.LEVEL, memory], 0.0)
