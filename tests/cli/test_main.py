@@ -34,7 +34,7 @@ def test_a_variable_can_name_the_config_file(tmp_path):
     (tmp_path / "gnb.toml").write_text("[model]\nhalf_life = 5")
     variables = {"STREAM_GNB_CONFIG": str(tmp_path / "gnb.toml")}
     result = CliRunner().invoke(main, ["serve", "--bootstrap-servers", "127.0.0.1:0"], env=variables)
-    assert "half_life counts rows" in result.stderr
+    assert "--half-life counts rows" in result.stderr
 
 
 def test_a_missing_file_is_one_line(tmp_path):
