@@ -65,7 +65,7 @@ class Comparison:
     def run(self, batches: Iterable[Batch]) -> Iterator[list[Reject]]:
         """Work through the stream. Every few thousand rows, yield those that were rejected."""
         for model in self._models.values():
-            model.warm_up()
+            model.warm_up(predict_many=False)
         for batch in batches:
             # River's models take no weights.
             for part in parts(replace(batch, rows=replace(batch.rows, weights=None)), PART_ROWS):

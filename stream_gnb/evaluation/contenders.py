@@ -48,7 +48,7 @@ class RowByRow(Contender):
     def classes(self) -> list[Any]:
         return list(self._numbers)
 
-    def warm_up(self) -> None:
+    def warm_up(self, predict_many: bool = True) -> None:
         """There is nothing to compile."""
 
     def vocabulary(self) -> tuple[Collection[Label], Mapping[Feature, Collection[Label]]]:

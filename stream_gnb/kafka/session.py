@@ -93,7 +93,7 @@ class Session:
 
     def start(self) -> None:
         # A compile takes seconds, for which a member would hold up its partitions.
-        self._settings.base(self._store.load_manifest()).warm_up()
+        self._settings.base(self._store.load_manifest()).warm_up(predict_many=False)
         self._consumer.subscribe(input_topics(self._kafka))
         self._join()
 

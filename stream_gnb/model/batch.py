@@ -8,6 +8,7 @@ import numpy as np
 from stream_gnb.errors import Fault, quoted
 from stream_gnb.model import layout as at
 from stream_gnb.model.accumulator import Accumulator
+from stream_gnb.model.ahead import FEWEST_ROWS, predict_ahead
 from stream_gnb.model.compiled import STEPS, LoadedJob, step_for
 from stream_gnb.model.explanation import explanation_of
 from stream_gnb.model.layout import NO_BOOLS, NO_FLOATS, NO_INTS, TINY, Bools, Floats, Inputs
@@ -22,7 +23,8 @@ log = logging.getLogger("stream_gnb")
 class BatchRun:
     """One pass over rows. Until `run` nothing changes, so a caller can back out on seeing `refused`.
 
-    With a `leader` the model only follows: it learns under the leader's names, and takes no steps.
+    With a `leader` the model only follows: it learns under the leader's names, and takes no steps. `ahead` is
+    for rows that are all only predicted. It allows a faster order of sums, which changes the last digits.
     """
 
     def __init__(
@@ -33,7 +35,9 @@ class BatchRun:
         *,
         leader: Accumulator | None = None,
         all_columns: bool = False,
+        ahead: bool = False,
     ) -> None:
+        self._may_go_ahead = ahead and model.settings.calibrated and not model.settings.adaptive
         self._model, self._rows, self._follows = model, rows, leader is not None
         self._newcomers = Newcomers(model)
         self._learning: Bools | None = None
@@ -107,8 +111,15 @@ class BatchRun:
             )
 
     def _step(self, inputs: Inputs, wanted: int) -> int:
-        job = LoadedJob(self._model, inputs)
-        return STEPS[step_for(self._model, inputs.starts.size > 0)](job.address, len(self._rows), wanted)
+        model, count, sparse = self._model, len(self._rows), inputs.starts.size > 0
+        job, step = LoadedJob(model, inputs), STEPS[step_for(model, sparse)]
+        is_large = count >= FEWEST_ROWS and not sparse
+        if not (self._may_go_ahead and is_large and model.state.counts.totals[-1] > TINY):
+            return step(job.address, count, wanted)
+        # The first row leaves the tables ready.
+        if step(job.address, 1, wanted) == at.TOO_LARGE or not predict_ahead(model, job, count, wanted):
+            return at.TOO_LARGE
+        return int(inputs.winners[-1])
 
     def _inputs(self, wanted: int, reasons: int = 0) -> Inputs:
         model, rows, count = self._model, self._rows, len(self._rows)

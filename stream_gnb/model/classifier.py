@@ -17,6 +17,7 @@ from stream_gnb.atomic import write_atomically
 from stream_gnb.errors import Fault, IncompatibleModels, InvalidObservation, UnknownName, listed, quoted
 from stream_gnb.model import file_format, merging
 from stream_gnb.model.accumulator import Accumulator, Clock
+from stream_gnb.model.ahead import FEWEST_ROWS
 from stream_gnb.model.batch import BatchRun
 from stream_gnb.model.layout import COUNT, M2, MEAN, NOTHING, PROBABILITIES, SCORES, WINNER, Floats
 from stream_gnb.model.names import Feature, Label
@@ -167,11 +168,16 @@ class StreamingGNB:
         with self._lock:
             return self._run(teaching(self._query(X), y, w, t), WINNER).labels()
 
-    def warm_up(self) -> None:
-        """Compile or load now the kernels that this model may need, so that no later call waits for that."""
+    def warm_up(self, predict_many: bool = True) -> None:
+        """Compile or load now the kernels that this model may need, so that no later call waits for that.
+
+        Large batches that are only predicted have a kernel of their own, which can be left out.
+        """
         twin = StreamingGNB(adaptive=self.adaptive, calibrated=self.calibrated)
         twin.learn_one({"a": 1}, 0)
         twin.predict_one({})
+        if predict_many:
+            twin.predict_many(np.ones((FEWEST_ROWS, 1)))
 
     # For streams, to which a bad row is a result and not an error
 
@@ -363,7 +369,7 @@ class StreamingGNB:
     def _checked(self, rows: Rows) -> BatchRun:
         refused = refusals(self._model, rows)
         if not refused:
-            run = BatchRun(self._model, rows, refused, all_columns=True)
+            run = BatchRun(self._model, rows, refused, all_columns=True, ahead=rows.labels is None)
             if not (refused := run.refused):
                 return run
         raise InvalidObservation(row_prefix(rows, min(refused)) + refused[min(refused)].reason)
@@ -378,7 +384,7 @@ class StreamingGNB:
         model = self._model
         if not (self.adaptive or rows.categories) and list(rows.names) == model.column_names:
             # Nothing can change, and the kernel meets every value. That saves reading them all twice.
-            run = BatchRun(model, rows, {})
+            run = BatchRun(model, rows, {}, ahead=True)
             predictions = run.run(wanted)
             if not run.met_bad_value:
                 return predictions

@@ -47,6 +47,17 @@ def any_too_large(values: Floats) -> bool:
     return bool(_compiled("any_over")(values.ravel("K"), at.LARGEST_VALUE))
 
 
+def ahead_kernel() -> Callable[[int, at.Block, int, int, int], bool]:
+    return _compiled("predict_ahead")
+
+
+def usable_cores() -> int:
+    """Those of this process, or NUMBA_NUM_THREADS, which joblib lowers in its workers."""
+    import numba
+
+    return int(numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+
+
 @cache
 def _compiled(name: str, *variant: bool) -> Callable[..., Any]:
     # Imported here because numba is slow to import, and reading a model file does not need it.
@@ -54,6 +65,7 @@ def _compiled(name: str, *variant: bool) -> Callable[..., Any]:
 
     from stream_gnb.model.kernel_cache import KernelCache
     from stream_gnb.model.kernels import jit, jobs, loading
+    from stream_gnb.model.kernels.calibrated.ahead import predict_ahead
     from stream_gnb.model.kernels.calibrated.step import calibrated_step
     from stream_gnb.model.kernels.plain.densities import joint_log_likelihoods
     from stream_gnb.model.kernels.plain.step import plain_step
@@ -62,6 +74,7 @@ def _compiled(name: str, *variant: bool) -> Callable[..., Any]:
     function: Any
     function, signature = {
         "calibrated_step": (calibrated_step, (integer,) * 3),
+        "predict_ahead": (predict_ahead, (integer, jobs.BLOCK, integer, integer, integer)),
         "plain_step": (plain_step, (integer,) * 3),
         "joint_log_likelihoods": (joint_log_likelihoods, (integer,) * 2),
         "any_over": (loading.any_over, (real[::1], real)),
@@ -71,6 +84,6 @@ def _compiled(name: str, *variant: bool) -> Callable[..., Any]:
     # The name also keeps the variants' symbols apart in the process.
     function.__qualname__ = name = "_".join([name, *map(str, variant)])
     njit: Any = numba.njit
-    dispatcher = njit(function, **jit.OPTIONS)
+    dispatcher = njit(function, **jit.OPTIONS, nogil=function is predict_ahead)
     dispatcher._cache = KernelCache(name, dispatcher.targetctx.codegen())
     return dispatcher.compile(signature)

@@ -20,7 +20,8 @@ TINY = 1e-280  # A weight or a variance below this is zero: its inverse could ov
 MOST_JOINT_FEATURES = 100
 MOST_JOINT_CELLS = 50_000  # Classes times features squared. Every snapshot on Kafka carries them.
 SAMPLES = 64  # How many predictions adaptive mode keeps for their labels.
-BLOCK_ROWS = 256
+BLOCK_ROWS = 256  # How many rows the plain model scores together while it learns nothing,
+AHEAD_ROWS = 64  # and the calibrated one.
 LANES = 4  # Kernels take this many features at a time, so arrays have room for a multiple of it.
 
 
@@ -192,6 +193,20 @@ class CalibratedWork(NamedTuple):
     last_columns: Annotated[Ints, FEATURE]
     last_codes: Annotated[Ints, CATEGORY]
     memo: Annotated[Record, _MEMO]
+
+
+class Block(NamedTuple):
+    """One thread's scratch for predicting across rows."""
+
+    given: Annotated[Floats, AHEAD_ROWS]  # One feature, as it came.
+    values: Annotated[Floats, JOINT, SCALES, AHEAD_ROWS]
+    densities: Annotated[Floats, CLASS, AHEAD_ROWS]  # One feature's,
+    best: Annotated[Floats, AHEAD_ROWS]  # and the highest of them.
+    distances: Annotated[Floats, JOINT, AHEAD_ROWS]  # From one class.
+    joint: Annotated[Floats, SCALES, CLASS, AHEAD_ROWS]
+    speaks: Annotated[Floats, AHEAD_ROWS]  # 1 if any of the row's features tells the classes apart.
+    scores: Annotated[Floats, CLASS, AHEAD_ROWS]
+    row: Annotated[Floats, CLASS]  # One row's scores.
 
 
 class AdaptiveWork(NamedTuple):

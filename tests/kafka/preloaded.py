@@ -5,4 +5,4 @@ import stream_gnb.kafka.clients.kafka_python  # noqa: F401
 import tests.kafka.faulty_worker  # noqa: F401
 from stream_gnb import StreamingGNB
 
-StreamingGNB().warm_up()
+StreamingGNB().warm_up(predict_many=False)

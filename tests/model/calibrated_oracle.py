@@ -55,7 +55,7 @@ class Scale:
         self.covariances = {}
         for c, own, root in zip(classes, comoments, np.sqrt(freedom + 0.5 * size), strict=True):
             covariance = (own + 0.5 * size * pooled) / np.outer(root, root)
-            self.covariances[c] = covariance + 1e-9 * np.diag(np.diag(covariance))
+            self.covariances[c] = covariance + 1e-6 * np.diag(np.diag(covariance))
 
     def joint(self, x, classes):
         means, x, scores = self.variances(classes)[3][:, self.used], x[self.used], []

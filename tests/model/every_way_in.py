@@ -52,6 +52,7 @@ def by_python(model, width):
     for columns in (frame.columns, frame.columns[::-1], frame.columns[::7]):
         with contextlib.suppress(StreamGNBError):
             model.predict_then_learn_many(frame[columns], [rng.randrange(7) for _ in range(40)])
+            model.predict_proba_many(pd.concat([frame[columns]] * 2)[:-3])
             model.predict_proba_many(frame[columns]), model.joint_log_likelihood_many(frame[columns])
 
 

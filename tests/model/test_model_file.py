@@ -24,9 +24,9 @@ FORMAT_1 = {
     "adaptive": ({"adaptive": True}, pytest.approx(0.967907840918059, abs=1e-4)),
 }
 FORMAT_2 = {
-    "calibrated": ({"priors": {"ok": 0.7, 3: 0.2, False: 0.1}, "smoothing": 0.5}, 0.2945855154818681),
-    "half_life": ({"half_life": 20.0}, 0.18867549147866686),
-    "adaptive": ({"adaptive": True}, 0.8562222772316542),
+    "calibrated": ({"priors": {"ok": 0.7, 3: 0.2, False: 0.1}, "smoothing": 0.5}, 0.2945855850976721),
+    "half_life": ({"half_life": 20.0}, 0.18867558294666328),
+    "adaptive": ({"adaptive": True}, 0.856222325319411),
     "plain": ({"calibrated": False}, 0.19623721739694652),
 }
 

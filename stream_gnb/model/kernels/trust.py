@@ -22,9 +22,9 @@ class Step(NamedTuple):
 
 
 @fused
-def softened(gap: float, reach: float) -> float:
+def softened(gap: Number, reach: float) -> Number:
     """A signal for a class that is `gap` behind the best. It is about -gap until `reach`, and then slows."""
-    return -reach * log(1.0 + min(gap, 1e100) / reach)
+    return -reach * log(1.0 + where(gap < 1e100, gap, 1e100) / reach)
 
 
 @exact

@@ -24,9 +24,13 @@ def counted(count: Number, rarity: float) -> Number:
 
 
 @fused
+def signal_of(gap: Number) -> Number:
+    return -FEATURE_REACH * gap / (FEATURE_REACH + gap)
+
+
+@fused
 def to_signals(densities: Floats, totals: Floats, best: Floats, width: int) -> None:
     """Replace `densities[class, feature]` with how far each is behind the best class's, softened."""
     for c in range(len(densities)):
         for f in lanes(width if totals[c] > TINY else 0):
-            gap = best[f] - densities[c, f]
-            densities[c, f] = -FEATURE_REACH * gap / (FEATURE_REACH + gap)
+            densities[c, f] = signal_of(best[f] - densities[c, f])

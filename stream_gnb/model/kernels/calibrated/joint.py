@@ -6,19 +6,20 @@ the features as independent.
 """
 
 import math
+from typing import Any
 
 from stream_gnb.model import layout as at
 from stream_gnb.model.kernels.gaussians import find_variances, freedom_of
 from stream_gnb.model.kernels.jit import apart, exact, fused
 from stream_gnb.model.kernels.jobs import load_job
-from stream_gnb.model.kernels.lanes import lanes, sqrt, total, where
+from stream_gnb.model.kernels.lanes import Number, lanes, sqrt, total, where
 from stream_gnb.model.kernels.loading import padded
-from stream_gnb.model.layout import COUNT, M2, MEAN, TINY, Floats, joint_fits
+from stream_gnb.model.layout import COUNT, M2, MEAN, TINY, CalibratedWork, Floats, State, joint_fits
 
 # How many rows' worth of the simpler covariance is added, for each feature.
 CLASS_SHRINKAGE = 0.5
 POOLED_SHRINKAGE = 0.2
-RIDGE = 1e-9  # Keeps copies of a feature invertible, however many rows there are.
+RIDGE = 1e-6  # With copies of a feature, this keeps rounding errors to 1e-9 however many rows there are.
 # Overall deviations. A value further out came too early to be clipped. It counts as missing, or through its
 # correlations it would overrule every other feature.
 FURTHEST = 40.0
@@ -57,17 +58,11 @@ def _independent(job: int, scale: int, c: int, width: int) -> float:
 def _correlated(job: int, scale: int, c: int, width: int) -> float:
     """A missing value counts as the class's mean. The quadratic form splits as d[f] * (inverse @ d)[f]."""
     state, _, calibrated, _, _ = load_job(job)
-    values, units, terms = calibrated.values[scale], calibrated.units[scale], calibrated.terms[scale, c]
-    settled, inverse, d = (
-        state.evidence.settled_cells[scale],
-        calibrated.inverses[scale, c],
-        calibrated.vector,
-    )
+    terms, inverse, d = calibrated.terms[scale, c], calibrated.inverses[scale, c], calibrated.vector
     for f in lanes(width):
-        far = (values[f] - settled[len(settled) - 1, MEAN, f]) * units[f]
-        counts = far * far < FURTHEST * FURTHEST
-        d[f] = where(counts, (values[f] - calibrated.gaussians[scale, c, at.CENTRE, f]) * units[f], 0.0)
-        terms[f] = where(counts, calibrated.log_variances[scale, c, f], 0.0)
+        d[f], terms[f] = joint_parts(
+            calibrated.values[scale, f], joint_constants(state, calibrated, scale, c, f)
+        )
     density = 0.0
     for f in lanes(width):
         product = 0.0
@@ -79,6 +74,28 @@ def _correlated(job: int, scale: int, c: int, width: int) -> float:
         terms[f] = -0.5 * (d[f] * product + terms[f])
         density += terms[f]
     return total(density)
+
+
+@exact
+def joint_constants(
+    state: State, calibrated: CalibratedWork, scale: int, c: int, f: Any
+) -> tuple[Number, ...]:
+    settled = state.evidence.settled_cells[scale]
+    return (
+        settled[len(settled) - 1, MEAN, f],
+        calibrated.units[scale, f],
+        calibrated.gaussians[scale, c, at.CENTRE, f],
+        calibrated.log_variances[scale, c, f],
+    )
+
+
+@fused
+def joint_parts(x: Number, constants: tuple[Number, ...]) -> tuple[Number, Number]:
+    """A value's distance from a class's mean, in overall deviations, and its part of the log determinant."""
+    overall_mean, unit, centre, log_variance = constants
+    far = (x - overall_mean) * unit
+    counts = far * far < FURTHEST * FURTHEST
+    return where(counts, (x - centre) * unit, 0.0), where(counts, log_variance, 0.0)
 
 
 @fused

@@ -5,13 +5,14 @@ feature speak which is only ever 1 or absent, such as a word.
 """
 
 import math
+from typing import Any
 
 from stream_gnb.model import layout as at
 from stream_gnb.model.kernels.calibrated.counted import counted
 from stream_gnb.model.kernels.gaussians import find_variances, gaussian, term_of
-from stream_gnb.model.kernels.jit import fused
+from stream_gnb.model.kernels.jit import exact, fused
 from stream_gnb.model.kernels.jobs import load_job
-from stream_gnb.model.kernels.lanes import lanes, where
+from stream_gnb.model.kernels.lanes import Number, lanes, where
 from stream_gnb.model.kernels.logarithm import log
 from stream_gnb.model.layout import COUNT, TINY, Floats
 
@@ -39,6 +40,19 @@ def tabulate(job: int, unclipped: Floats, cells: Floats, scale: int, width: int,
             table[at.LOG_PEAK, f] = 0.5 * log(squared_peak)
 
 
+@exact
+def gaussian_in(table: Floats, f: Any) -> tuple[Number, ...]:
+    return table[at.CENTRE, f], table[at.PRECISION, f], table[at.LOG_PEAK, f], table[at.NOT_POSITIVE, f]
+
+
+@fused
+def density_of(x: Number, given: Number, tabulated: tuple[Number, ...]) -> Number:
+    """`x` is the value on a scale, and `given` the value as it came."""
+    centre, precision, log_peak, not_positive = tabulated
+    otherwise = where(given == given, not_positive, 0.0)
+    return where(x == x, log_peak - 0.5 * term_of(x, centre, precision), otherwise)
+
+
 @fused
 def find_densities(job: int, scale: int, width: int) -> None:
     """Write the log densities where the signals will be, and each feature's highest in BEST."""
@@ -48,8 +62,6 @@ def find_densities(job: int, scale: int, width: int) -> None:
         x, given, best = calibrated.values[scale, f], work.features[at.ROW, f], -math.inf
         for c in range(len(densities)):
             if state.counts.totals[c] > TINY:
-                term = term_of(x, tables[c, at.CENTRE, f], tables[c, at.PRECISION, f])
-                otherwise = where(given == given, tables[c, at.NOT_POSITIVE, f], 0.0)
-                density = densities[c, f] = where(x == x, tables[c, at.LOG_PEAK, f] - 0.5 * term, otherwise)
+                density = densities[c, f] = density_of(x, given, gaussian_in(tables[c], f))
                 best = where(density > best, density, best)
         work.features[at.BEST, f] = best

@@ -20,11 +20,16 @@ ENOUGH = 10.0  # Values, before a feature's deviation is good enough to clip by.
 
 @exact
 def put_on_scales(cells: Floats, row: Floats, values: Floats, width: int, decay: float) -> None:
-    pooled = cells.shape[1] - 1
     for f in lanes(width):
-        x = row[f]
-        values[at.LINEAR, f] = _clipped(x, cells[at.LINEAR, pooled], f, decay)
-        values[at.LOG, f] = _clipped(where(x > TINY, log(x), math.nan), cells[at.LOG, pooled], f, decay)
+        values[at.LINEAR, f], values[at.LOG, f] = on_scales(row[f], cells, f, decay)
+
+
+@exact
+def on_scales(x: Number, cells: Floats, f: Any, decay: float) -> tuple[Number, Number]:
+    pooled, logarithm = cells.shape[1] - 1, where(x > TINY, log(x), math.nan)
+    return _clipped(x, cells[at.LINEAR, pooled], f, decay), _clipped(
+        logarithm, cells[at.LOG, pooled], f, decay
+    )
 
 
 @exact
