@@ -1,5 +1,7 @@
 """The `stream-gnb` command. Each subcommand is a module here, and keeps its heavy imports inside itself."""
 
+import atexit
+import gc
 from importlib import import_module
 from typing import Any
 
@@ -63,3 +65,6 @@ def main() -> None:
       stream-gnb demo
       stream-gnb run payments.csv --label fraud --model payments.gnb
     """
+    # numba makes many objects. Collecting them takes a second of a compile, and a tenth of one at the exit.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)

@@ -1,7 +1,5 @@
 """`stream-gnb run`"""
 
-import atexit
-import gc
 import os
 import sys
 from collections.abc import Iterator
@@ -65,7 +63,6 @@ def command(model_path: Path | None, learn: bool, output: str, **options: Any) -
     from stream_gnb.service.logs import logging_to_stderr
     from stream_gnb.stream import MappingCheck, Processor, Replay
 
-    atexit.register(gc.freeze)  # Python would spend a tenth of a second collecting numba's objects.
     settings = load_settings(options)
     protect_inputs(output, options["file"], model_path, options["config"])
     model_file = ModelFile(model_path, settings, learn)
