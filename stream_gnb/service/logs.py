@@ -10,7 +10,7 @@ from stream_gnb.service.settings import MonitoringSettings
 
 
 class _Formatter(logging.Formatter):
-    def __init__(self, log_format: str, worker: int | None, reword: Callable[[str], str]) -> None:
+    def __init__(self, log_format: str | None, worker: int | None, reword: Callable[[str], str]) -> None:
         super().__init__()
         self._log_format = log_format
         self._worker = worker
@@ -19,6 +19,8 @@ class _Formatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
         message = self._reword(super().format(record))
+        if self._log_format is None:
+            return message if record.levelno < logging.WARNING else f"{record.levelname.title()}: {message}"
         if self._log_format == "plain":
             return f"{time} {record.levelname} {f'worker {self._worker}: ' if self._worker else ''}{message}"
         entry = {"time": time, "level": record.levelname.lower(), "logger": record.name, "message": message}
@@ -32,11 +34,12 @@ def logging_to_stderr(
 ) -> Iterator[None]:
     """Log inside the block. `worker` tells the processes of one command apart.
 
+    Without `settings` the reader is a person at a terminal, and lines have no time.
     Every message passes through `reword`, with which a command turns the names of settings into its flags.
     """
-    settings = settings or MonitoringSettings()
     handler = logging.StreamHandler()
-    handler.setFormatter(_Formatter(settings.log_format, worker, reword))
+    handler.setFormatter(_Formatter(settings.log_format if settings else None, worker, reword))
+    settings = settings or MonitoringSettings()
     # kafka-python logs every retry as an error, and the worker reports what matters in one line.
     # Its own debug level stays off, because that prints requests, SASL's included.
     client_level = "INFO" if settings.log_level == "debug" else "CRITICAL"
