@@ -5,6 +5,8 @@ import struct
 import uuid
 from collections import deque
 from collections.abc import Collection, Mapping
+from concurrent.futures import Future, wait
+from contextlib import suppress
 from typing import Any
 
 import confluent_kafka as confluent
@@ -23,6 +25,8 @@ from stream_gnb.kafka.clients.confluent_errors import translated
 from stream_gnb.kafka.clients.port import CALL_TIMEOUT_SECONDS, Partition
 from stream_gnb.kafka.passthrough import ClientKind
 from stream_gnb.kafka.settings import KafkaSettings
+
+_REFRESH_SECONDS = 0.5
 
 
 def options_of(settings: KafkaSettings, kind: ClientKind, defaults: Mapping[str, object]) -> dict[str, Any]:
@@ -45,8 +49,7 @@ class Admin:
         causes: deque[KafkaError] = deque(maxlen=20)
         with translated():
             self._admin = AdminClient(options_of(settings, "admin", {"error_cb": causes.append}))
-            topics = confluent.TopicCollection([self._any_topic])
-            answers = self._admin.describe_topics(topics, request_timeout=settings.connect_timeout_seconds)
+            answers = self._ask_controller([self._any_topic], settings.connect_timeout_seconds)
             failure: Any = answers[self._any_topic].exception()
             # The client's own errors have negative codes. Any other is a broker's answer, which will do.
             if failure and failure.args[0].code() < 0:
@@ -60,8 +63,7 @@ class Admin:
     def describe(self, names: Collection[str]) -> dict[str, port.Topic]:
         self._admin.poll(0)  # Drains the client's log queue.
         found = {}
-        topics = confluent.TopicCollection(list(names))
-        for name, answer in self._admin.describe_topics(topics, request_timeout=CALL_TIMEOUT_SECONDS).items():
+        for name, answer in self._ask_controller(names, CALL_TIMEOUT_SECONDS).items():
             with translated(unless=KafkaError.UNKNOWN_TOPIC_OR_PART):
                 topic = answer.result()
                 found[name] = port.Topic(_uuid_text(topic.topic_id), len(topic.partitions))
@@ -118,6 +120,16 @@ class Admin:
 
     def close(self) -> None:
         del self._admin
+
+    def _ask_controller(self, topics: Collection[str], seconds: float) -> dict[str, Future[Any]]:
+        """A broker that is just back may name no controller. The client would not ask again for minutes."""
+        answers = self._admin.describe_topics(
+            confluent.TopicCollection(list(topics)), request_timeout=seconds
+        )
+        while wait(answers.values(), _REFRESH_SECONDS).not_done:
+            with suppress(KafkaException):
+                self._admin.list_topics(self._any_topic, _REFRESH_SECONDS)
+        return answers
 
 
 def _uuid_text(topic_id: Any) -> str:
