@@ -155,6 +155,8 @@ class CalibratedOracle:
         if signals is None or run * np.log(self.totals.sum() / self.totals[y]) >= 12:
             return
         gradients = residuals[:, None] * signals
+        values = np.sum(~np.isnan(x)) + sum(word is not None for word in words)
+        pace = np.r_[np.full(signals.shape[1] - 4, min(1, np.sqrt(64 / values))), np.ones(4)]
         for rows, gradient, rate in ((classes, gradients, 0.05), (-1, gradients.sum(axis=0), 0.1)):
             self.energy[rows] += gradient**2
-            self.level[rows] -= rate * gradient / np.sqrt(self.energy[rows])
+            self.level[rows] -= pace * rate * gradient / np.sqrt(self.energy[rows])

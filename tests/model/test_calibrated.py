@@ -41,6 +41,7 @@ def payments(rows, share, seed=0):
         (5, 0, False, None),
         (6, 0.3, True, {0: 0.7, 1: 0.2, 2: 0.1}),
         (130, 0.8, True, None),
+        (110, 0.2, False, None),
     ],
 )
 def test_every_prediction_agrees_with_the_oracle(features, missing, weighted, priors):

@@ -70,7 +70,7 @@ def calibrated_step(adaptive: bool) -> Callable[[int, int, int], int]:
             if label >= 0:
                 weight = inputs.weights[i] if inputs.weights.size else 1.0
                 if memo.scored and inputs.trains:
-                    train(job, label, weight)
+                    train(job, i, label, weight)
                 _learn(job, i, label, weight)
                 if adaptive:
                     adapt_to_label(job, cells, linear, memo.width, memo.gathered, key, label, weight)

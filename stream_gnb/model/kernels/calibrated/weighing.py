@@ -14,12 +14,13 @@ from stream_gnb.model.kernels.choosing import highest
 from stream_gnb.model.kernels.explaining import share_terms, undo_softening
 from stream_gnb.model.kernels.jit import apart, exact, fused
 from stream_gnb.model.kernels.jobs import load_job
-from stream_gnb.model.kernels.lanes import lanes, total
+from stream_gnb.model.kernels.lanes import lanes, total, where
 from stream_gnb.model.kernels.logarithm import log
 from stream_gnb.model.kernels.trust import Step, find_residuals, improve, softened, trust_in, weigh
-from stream_gnb.model.layout import TINY, Floats, State
+from stream_gnb.model.layout import TINY, Floats, Ints, State
 
 SHARED_RATE, OWN_RATE = 0.1, 0.05  # A class's own trust has fewer rows to go by.
+WIDE_ROW = 64.0  # Values. With more, each one's step shrinks, or together they would overshoot.
 JOINT_REACH = 4.0  # In log density: where the joint signal begins to soften.
 BIAS_SIGNAL = 5.0  # A constant, so that each class can be moved. Its size sets how fast.
 # A run of one label that is this unlikely, in nats, is no accident. The rows are sorted, and steps
@@ -80,7 +81,7 @@ def prior_shift(state: State, c: int) -> float:
 
 
 @apart
-def train(job: int, label: int, weight: float) -> None:
+def train(job: int, i: int, label: int, weight: float) -> None:
     """One step, from the row's score before it is learned. So a label may be any amount late."""
     state, work, calibrated, _, inputs = load_job(job)
     calibration, totals, progress = state.calibration, state.counts.totals, state.calibration.progress[0]
@@ -94,7 +95,6 @@ def train(job: int, label: int, weight: float) -> None:
         return
     now, rate = state.counts.clock[0].now, state.constants.decay_rate
     fade = np.exp2(min(progress.stepped_at - now, 0.0) * rate) if rate else 1.0
-    step = Step(SHARED_RATE, OWN_RATE, fade)
     progress.steps, progress.stepped_at = progress.steps + 1, now
 
     residuals, trust = work.residuals, columns_of(job).trust
@@ -104,13 +104,28 @@ def train(job: int, label: int, weight: float) -> None:
     find_residuals(calibrated.scores, label, weight, residuals)
     if not residuals[label]:
         return
+    step = Step(SHARED_RATE, OWN_RATE, fade)
     improve(calibration.row, calibrated.row_signals, residuals, len(at.ROW_SIGNALS), step)
+    pace = math.sqrt(
+        WIDE_ROW / max(_values_in(work.features[at.ROW], width_of(job), inputs.codes, i), WIDE_ROW)
+    )
+    step = Step(SHARED_RATE * pace, OWN_RATE * pace, fade)
     improve(calibration.categories, calibrated.category_signals, residuals, inputs.codes.shape[1], step)
     for scale in range(len(at.SCALES)):
         improve(trust[scale], calibrated.feature_signals[scale], residuals, width_of(job), step)
         for c in range(len(totals) if calibrated.memo[0].gathered else 0):
             if c == len(residuals) or residuals[c]:
                 put_back(job, calibration.features[scale], trust[scale], c)
+
+
+@exact
+def _values_in(row: Floats, width: int, codes: Ints, i: int) -> float:
+    numbers, categories = 0.0, 0
+    for f in lanes(width):
+        numbers += where(row[f] == row[f], 1.0, 0.0)
+    for category in range(codes.shape[1]):
+        categories += codes[i, category] >= 0
+    return total(numbers) + categories
 
 
 @apart
