@@ -23,7 +23,7 @@ PARTS = {
 @click.argument("parts", nargs=-1, type=click.Choice(list(PARTS)))
 @click.option("--kills", default=100, type=click.IntRange(1))
 @click.option("--events", default=1_000_000, help="Events over which the kills are spread.")
-@click.option("--long-run", default=2_000_000, help="Events in `memory`; a multiple of 100,000.")
+@click.option("--long-run", default=10_000_000, help="Events in `memory`; a multiple of 100,000.")
 @click.option("--marker-hours", default=24.0, help="How many hours of commits `markers` imitates.")
 @click.option("--client", "clients", multiple=True, type=click.Choice(CLIENTS), default=CLIENTS)
 @click.option("--seed", default=0)

@@ -28,8 +28,9 @@ class Consumer(kafka.ConsumerRebalanceListener):
             settings,
             "consumer",
             fetch_max_wait_ms=100,
-            fetch_max_bytes=16 * port.MESSAGE_LIMIT,
-            max_partition_fetch_bytes=4 * port.MESSAGE_LIMIT,
+            # A larger fetch is no faster, and leaves the heap larger. A batch over these sizes still comes.
+            fetch_max_bytes=2 * port.MESSAGE_LIMIT,
+            max_partition_fetch_bytes=port.MESSAGE_LIMIT,
             heartbeat_interval_ms=settings.session_timeout_ms // 10,
             metrics_enabled=False,
         )
