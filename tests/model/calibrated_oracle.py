@@ -1,6 +1,7 @@
 """The calibrated model again, from docs/model.md, sharing no code with the package.
 
-It keeps every row, and works its statistics out afresh each time. It leaves out starting a feature again.
+It keeps every row, and works its statistics out afresh each time. It starts a feature again only
+among rows of weight 1, and leaves out what that does to covariances and to the count of positive values.
 """
 
 import numpy as np
@@ -74,6 +75,12 @@ class Scale:
         self.comoments[c] += np.outer(d, d)
         self.values = np.vstack([self.values, x])
         self.labels, self.weights = np.append(self.labels, c), np.append(self.weights, w)
+        count, mean, _ = moments(self.values, self.weights)
+        for f in np.flatnonzero(~np.isnan(x) & (count >= 10) & (count - w < 10) & (w == 1)):
+            values = self.values[~np.isnan(self.values[:, f]), f]
+            *others, furthest = values[np.argsort(abs(values - mean[f]))]
+            if abs(furthest - np.mean(others)) > 20 * np.std(others):
+                self.values[:, f] = np.nan
 
 
 class CalibratedOracle:
