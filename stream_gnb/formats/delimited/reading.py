@@ -101,3 +101,4 @@ def _tables(parts: Iterator[TextRows], header: Sequence[str]) -> Iterator[Table]
         table = table_of_frame(rows.frame, rows.lines)
         table.faults |= rows.faults
         yield table
+        del rows, table  # As in `split_blocks`.

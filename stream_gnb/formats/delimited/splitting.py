@@ -36,6 +36,7 @@ def split_blocks(blocks: Iterable[Block], layout: Layout) -> Iterator[TextRows]:
             block = Block(held.text + block.text, held.first_line)
         rows, held = _split(block, layout, final=False)
         yield rows
+        del rows  # A wide frame is large, so it goes before the next is made.
     if held.text:
         yield _split(held, layout, final=True)[0]
 
