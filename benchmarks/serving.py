@@ -184,7 +184,7 @@ def sharing(partitions=100, workers=50, events_per_partition=1000, prediction_by
     name = f"sharing state at {partitions} partitions and {workers} workers (on paper)"
     rate = partitions * events_per_partition
     peer = f"the {rate * prediction_bytes / 1e6:.0f} MB/s of predictions at {rate:,} events/s"
-    yield Result(name, peer, ratios, None, "; ".join(notes))
+    yield Result(name, peer, ratios, 1, "; ".join(notes))
 
 
 def _snapshot_bytes(features: int, classes: int, count: int = 3 * WINDOW) -> int:
