@@ -26,6 +26,7 @@ from stream_gnb.stream.scorecard import Quality
 
 MOST_ROWS = 20_000
 DELAYS = (0, 100, 1000)
+MODELS = (*OURS, *RIVERS)
 HEADINGS = {"river": "GaussianNB"}
 
 Frames = dict[str, pl.DataFrame]
@@ -60,13 +61,17 @@ def rows_of(frame: pl.DataFrame) -> Rows:
     return Rows(numbers.columns, values, categories, Coded.of(frame["label"].to_list()))
 
 
-def score(frame: pl.DataFrame, delay: int = 0, models: Iterable[str] = (*OURS, *RIVERS)) -> Scores:
+def compared(frame: pl.DataFrame, delay: int = 0, models: Iterable[str] = MODELS) -> Comparison:
     comparison = Comparison("", list(models), categorical=words_of(frame), delay=delay)
     for rejects in comparison.run(
         [Batch(rows_of(frame), np.arange(len(frame)), np.zeros(len(frame), np.int8))]
     ):
         assert not rejects, rejects
-    return comparison.qualities
+    return comparison
+
+
+def score(frame: pl.DataFrame, delay: int = 0, models: Iterable[str] = MODELS) -> Scores:
+    return compared(frame, delay, models).qualities
 
 
 def error(quality: Quality) -> float:
