@@ -198,7 +198,7 @@ class CalibratedWork(NamedTuple):
 class Block(NamedTuple):
     """One thread's scratch for predicting across rows."""
 
-    given: Annotated[Floats, AHEAD_ROWS]  # One feature, as it came.
+    given: Annotated[Floats, AHEAD_ROWS]  # One feature's values as they came, or a category's tallies.
     values: Annotated[Floats, JOINT, SCALES, AHEAD_ROWS]
     densities: Annotated[Floats, CLASS, AHEAD_ROWS]  # One feature's,
     best: Annotated[Floats, AHEAD_ROWS]  # and the highest of them.

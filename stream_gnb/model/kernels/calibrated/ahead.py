@@ -60,7 +60,10 @@ def _add_number(job: int, block: Block, start: int, count: int, f: int, decay: f
             for r in lanes(count):
                 density = density_of(values[scale, r], given[r], gaussian)
                 block.densities[c, r] = where(is_known, density, -math.inf)
-        _weigh_feature(job, block, count, state.calibration.features[scale], f, block.joint[scale])
+        _weigh_feature(job, block, count, state.calibration.features[scale], f)
+        for c in range(len(block.scores) if state.evidence.joint[0].ended else 0):
+            for r in lanes(count):
+                block.joint[scale, c, r] += block.densities[c, r] - block.best[r]
     return not too_large
 
 
@@ -74,21 +77,17 @@ def _add_category(job: int, block: Block, start: int, count: int, category: int,
         for r in lanes(count):
             density = log(counted(block.given[r], calibrated.rarities[c]))
             block.densities[c, r] = where(state.counts.totals[c] > TINY, density, -math.inf)
-    _weigh_feature(
-        job, block, count, state.calibration.categories, category, block.densities
-    )  # No sum is kept.
+    _weigh_feature(job, block, count, state.calibration.categories, category)
 
 
 @apart
-def _weigh_feature(job: int, block: Block, count: int, trust: Floats, f: int, summed: Floats) -> None:
-    """Add the signals of `block.densities` to the scores, and take each one's gap from `summed`."""
+def _weigh_feature(job: int, block: Block, count: int, trust: Floats, f: int) -> None:
+    """Add the signals of `block.densities` to the scores."""
     _find_best(block.densities, block.best, count)
     for c in range(len(block.scores)):
         level = trust_in(trust, c, f)
         for r in lanes(count if load_job(job).state.counts.totals[c] > TINY else 0):
-            gap = block.best[r] - block.densities[c, r]
-            block.scores[c, r] += level * signal_of(gap)
-            summed[c, r] -= gap
+            block.scores[c, r] += level * signal_of(block.best[r] - block.densities[c, r])
 
 
 @exact
@@ -102,7 +101,7 @@ def _find_best(densities: Floats, best: Floats, count: int) -> None:
 
 @fused
 def _add_joint_signals(job: int, block: Block, count: int) -> None:
-    """`block.joint` comes with the densities of independent features, which covariances replace."""
+    """Without covariances, `block.joint` already has the sums of the features' own densities."""
     state, _, _, _, _ = load_job(job)
     totals = state.counts.totals
     for r in lanes(count):
