@@ -41,9 +41,9 @@ def command(peers: bool, positive: str | None, as_json: bool, report: Path | Non
     """
     check_report(report, Path(options["file"]), options["config"])
     comparison = _compare(options, peers, positive)
-    (_print_json if as_json else _print_tables)(comparison)
-    if report:
+    if report:  # First, because `| head` ends the command while it prints.
         write_report(report, _report(comparison))
+    (_print_json if as_json else _print_tables)(comparison)
     if comparison.rows_rejected:
         sys.exit(SOME_ROWS_REJECTED)
 

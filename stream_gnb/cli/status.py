@@ -38,12 +38,12 @@ def command(positive: str | None, as_json: bool, report: Path | None, **options:
     with logging_to_stderr(settings.monitoring, reword=as_flags):
         state = read_state(settings.kafka)
         status = GroupStatus(state, read_activity(settings.kafka, state), positive)
-    if as_json:
-        print_json(status.summary())
-    else:
-        print_tables(status.headline(), [*status.tables(), *status.threshold_tables()])
     if report:
         from stream_gnb.evaluation.report import Report
 
         opening, cards = (status.group, status.headline(), status.tables()), status.cards
         write_report(report, Report(*opening, cards, cards, status.positive, status.threshold))
+    if as_json:
+        print_json(status.summary())
+    else:
+        print_tables(status.headline(), [*status.tables(), *status.threshold_tables()])

@@ -226,6 +226,13 @@ def test_the_report_loads_nothing_and_keeps_markup_in_a_label_as_text(tmp_path):
         assert ElementTree.fromstring(svg).tag.endswith("svg")
 
 
+def test_the_report_is_written_though_nobody_reads_the_tables(stream, tmp_path):
+    command = [sys.executable, "-m", "stream_gnb", "compare", stream, "--report", tmp_path / "report.html"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        process.stdout.close()
+    assert "Confusion matrix" in Page(tmp_path / "report.html").texts
+
+
 def test_the_report_joins_the_rarest_of_many_classes(tmp_path):
     cli("compare", write(tmp_path / "many.jsonl", range(60)), "--report", tmp_path / "report.html")
 
