@@ -68,10 +68,8 @@ def draw(means: dict[str, Figures], path: Path) -> None:
     figure = Figure(figsize=(8, 4), layout="constrained")
     axes = figure.subplots()
     for name, (errors, _, on_dicts, on_a_frame) in means.items():
-        colour, label = (
-            ("#777777" if name in RIVERS else "#1f5fa9"),
-            {"textcoords": "offset points", "ha": "center"},
-        )
+        colour = "#777777" if name in RIVERS else "#1f5fa9"
+        label = {"textcoords": "offset points", "ha": "center"}
         if on_a_frame:
             axes.plot([on_dicts, on_a_frame], [errors] * 2, ":s", color=colour, markevery=[1])
             axes.annotate("in batches", (on_a_frame, errors), (0, 8), color=colour, **label)

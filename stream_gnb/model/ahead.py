@@ -22,11 +22,11 @@ def predict_ahead(model: Accumulator, job: LoadedJob, rows: int, wanted: int) ->
     sizes = {**model.capacity, Axis.JOINT: model.capacity[Axis.JOINT] + 1}
     kernel, results = ahead_kernel(), []
 
-    def predict(block: at.Block, first: int, stop: int) -> None:
+    def predict(block: at.AheadWork, first: int, stop: int) -> None:
         results.append(kernel(job.address, block, first, stop, wanted))
 
     spans = pairwise(rows * part // count for part in range(count + 1))
-    own, *others = ((allocate(at.Block, sizes), *span) for span in spans)
+    own, *others = ((allocate(at.AheadWork, sizes), *span) for span in spans)
     # Not a pool from concurrent.futures, which refuses work once the main thread has ended.
     threads = [Thread(target=predict, args=share) for share in others]
     for thread in threads:

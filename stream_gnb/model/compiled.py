@@ -47,7 +47,7 @@ def any_too_large(values: Floats) -> bool:
     return bool(_compiled("any_over")(values.ravel("K"), at.LARGEST_VALUE))
 
 
-def ahead_kernel() -> Callable[[int, at.Block, int, int, int], bool]:
+def ahead_kernel() -> Callable[[int, at.AheadWork, int, int, int], bool]:
     return _compiled("predict_ahead")
 
 
@@ -74,7 +74,7 @@ def _compiled(name: str, *variant: bool) -> Callable[..., Any]:
     function: Any
     function, signature = {
         "calibrated_step": (calibrated_step, (integer,) * 3),
-        "predict_ahead": (predict_ahead, (integer, jobs.BLOCK, integer, integer, integer)),
+        "predict_ahead": (predict_ahead, (integer, jobs.AHEAD_WORK, integer, integer, integer)),
         "plain_step": (plain_step, (integer,) * 3),
         "joint_log_likelihoods": (joint_log_likelihoods, (integer,) * 2),
         "any_over": (loading.any_over, (real[::1], real)),

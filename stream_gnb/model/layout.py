@@ -195,7 +195,7 @@ class CalibratedWork(NamedTuple):
     memo: Annotated[Record, _MEMO]
 
 
-class Block(NamedTuple):
+class AheadWork(NamedTuple):
     """One thread's scratch for predicting across rows."""
 
     given: Annotated[Floats, AHEAD_ROWS]  # One feature's values as they came, or a category's tallies.

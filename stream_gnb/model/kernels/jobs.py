@@ -20,7 +20,7 @@ def _job_type() -> Any:
     return numba.typeof(at.Job(state, *(allocate(kind, None) for kind in scratch), at.NO_INPUTS))  # type: ignore[arg-type, call-arg]
 
 
-JOB, BLOCK = _job_type(), numba.typeof(allocate(at.Block, None))
+JOB, AHEAD_WORK = _job_type(), numba.typeof(allocate(at.AheadWork, None))
 intrinsic: Any = extending.intrinsic
 
 

@@ -22,10 +22,10 @@ from stream_gnb.model.kernels.lanes import Number, lanes, where
 from stream_gnb.model.kernels.loading import padded, value_at
 from stream_gnb.model.kernels.logarithm import log
 from stream_gnb.model.kernels.trust import softened, trust_in
-from stream_gnb.model.layout import TINY, Block, Floats
+from stream_gnb.model.layout import TINY, AheadWork, Floats
 
 
-def predict_ahead(job: int, block: Block, first: int, stop: int, wanted: int) -> bool:
+def predict_ahead(job: int, block: AheadWork, first: int, stop: int, wanted: int) -> bool:
     """False on meeting a value that is too large."""
     state, _, _, _, inputs = load_job(job)
     decay = current_decay(state)
@@ -45,7 +45,7 @@ def predict_ahead(job: int, block: Block, first: int, stop: int, wanted: int) ->
 
 
 @fused
-def _add_number(job: int, block: Block, start: int, count: int, f: int, decay: float) -> bool:
+def _add_number(job: int, block: AheadWork, start: int, count: int, f: int, decay: float) -> bool:
     state, _, calibrated, _, inputs = load_job(job)
     given, too_large = block.given, False
     for r in range(count):
@@ -68,7 +68,7 @@ def _add_number(job: int, block: Block, start: int, count: int, f: int, decay: f
 
 
 @fused
-def _add_category(job: int, block: Block, start: int, count: int, category: int, decay: float) -> None:
+def _add_category(job: int, block: AheadWork, start: int, count: int, category: int, decay: float) -> None:
     state, _, calibrated, _, inputs = load_job(job)
     for c in range(len(block.scores)):
         for r in range(count):
@@ -81,7 +81,7 @@ def _add_category(job: int, block: Block, start: int, count: int, category: int,
 
 
 @apart
-def _weigh_feature(job: int, block: Block, count: int, trust: Floats, f: int) -> None:
+def _weigh_feature(job: int, block: AheadWork, count: int, trust: Floats, f: int) -> None:
     """Add the signals of `block.densities` to the scores."""
     _find_best(block.densities, block.best, count)
     for c in range(len(block.scores)):
@@ -100,7 +100,7 @@ def _find_best(densities: Floats, best: Floats, count: int) -> None:
 
 
 @fused
-def _add_joint_signals(job: int, block: Block, count: int) -> None:
+def _add_joint_signals(job: int, block: AheadWork, count: int) -> None:
     """Without covariances, `block.joint` already has the sums of the features' own densities."""
     state, _, _, _, _ = load_job(job)
     totals = state.counts.totals
@@ -125,7 +125,7 @@ def _add_joint_signals(job: int, block: Block, count: int) -> None:
 
 
 @fused
-def _correlated(job: int, block: Block, count: int, scale: int, c: int) -> None:
+def _correlated(job: int, block: AheadWork, count: int, scale: int, c: int) -> None:
     state, _, calibrated, _, _ = load_job(job)
     width, inverse = state.evidence.joint[0].width, calibrated.inverses[scale, c]
     d, densities = block.distances, block.joint[scale, c]
@@ -160,7 +160,7 @@ def _dot(a: Any, b: Any) -> Number:
 
 
 @exact
-def _write_predictions(job: int, block: Block, start: int, count: int, wanted: int) -> None:
+def _write_predictions(job: int, block: AheadWork, start: int, count: int, wanted: int) -> None:
     state, _, calibrated, _, inputs = load_job(job)
     signals, trust = calibrated.row_signals, state.calibration.row
     for c in range(len(block.scores)):

@@ -60,9 +60,8 @@ def _correlated(job: int, scale: int, c: int, width: int) -> float:
     state, _, calibrated, _, _ = load_job(job)
     terms, inverse, d = calibrated.terms[scale, c], calibrated.inverses[scale, c], calibrated.vector
     for f in lanes(width):
-        d[f], terms[f] = joint_parts(
-            calibrated.values[scale, f], joint_constants(state, calibrated, scale, c, f)
-        )
+        constants = joint_constants(state, calibrated, scale, c, f)
+        d[f], terms[f] = joint_parts(calibrated.values[scale, f], constants)
     density = 0.0
     for f in lanes(width):
         product = 0.0

@@ -26,10 +26,9 @@ def put_on_scales(cells: Floats, row: Floats, values: Floats, width: int, decay:
 
 @exact
 def on_scales(x: Number, cells: Floats, f: Any, decay: float) -> tuple[Number, Number]:
-    pooled, logarithm = cells.shape[1] - 1, where(x > TINY, log(x), math.nan)
-    return _clipped(x, cells[at.LINEAR, pooled], f, decay), _clipped(
-        logarithm, cells[at.LOG, pooled], f, decay
-    )
+    pooled = cells.shape[1] - 1
+    linear = _clipped(x, cells[at.LINEAR, pooled], f, decay)
+    return linear, _clipped(where(x > TINY, log(x), math.nan), cells[at.LOG, pooled], f, decay)
 
 
 @exact

@@ -106,9 +106,8 @@ def train(job: int, i: int, label: int, weight: float) -> None:
         return
     step = Step(SHARED_RATE, OWN_RATE, fade)
     improve(calibration.row, calibrated.row_signals, residuals, len(at.ROW_SIGNALS), step)
-    pace = math.sqrt(
-        WIDE_ROW / max(_values_in(work.features[at.ROW], width_of(job), inputs.codes, i), WIDE_ROW)
-    )
+    values = _values_in(work.features[at.ROW], width_of(job), inputs.codes, i)
+    pace = math.sqrt(WIDE_ROW / max(values, WIDE_ROW))
     step = Step(SHARED_RATE * pace, OWN_RATE * pace, fade)
     improve(calibration.categories, calibrated.category_signals, residuals, inputs.codes.shape[1], step)
     for scale in range(len(at.SCALES)):
