@@ -12,6 +12,10 @@ from stream_gnb.local.broker import LocalBroker
 from stream_gnb.local.jvm import MissingTool, kafka_jars
 from stream_gnb.local.registry import LocalRegistry
 
+NEWEST_KAFKA = "4.4.0"
+# The shared broker is never killed. A busy machine must not make it look dead, and its partitions leaderless.
+_NEVER_FENCED = {"broker.session.timeout.ms": 600_000}
+
 
 def require_kafka() -> None:
     """Skip the test if no broker can run here. On CI that is a failure."""
@@ -49,7 +53,8 @@ class SharedServers:
     def _start(self, name: str) -> str:
         if name == "registry":
             return self._running.enter_context(LocalRegistry()).url
-        return self._running.enter_context(LocalBroker(version=self._kafka_version)).bootstrap_servers
+        broker = LocalBroker(version=self._kafka_version, properties=_NEVER_FENCED)
+        return self._running.enter_context(broker).bootstrap_servers
 
 
 def shared_address(contact: str, name: str) -> str:

@@ -9,14 +9,14 @@ import pytest
 from stream_gnb.kafka.settings import KafkaSettings
 from stream_gnb.local.broker import LocalBroker
 from stream_gnb.local.jvm import KAFKA_VERSION
-from tests.brokers import SharedServers, require_kafka, shared_address
+from tests.brokers import NEWEST_KAFKA, SharedServers, require_kafka, shared_address
 from tests.processes import Command
 
 BROKER_CONTACT = pytest.StashKey[str]()
 
 
 def pytest_addoption(parser):
-    parser.addoption("--kafka-version", default=KAFKA_VERSION, help="The Apache Kafka to test on.")
+    parser.addoption("--kafka-version", help="Run every test on this Apache Kafka.")
 
 
 def pytest_configure(config):
@@ -26,7 +26,7 @@ def pytest_configure(config):
     if hasattr(config, "workerinput"):
         config.stash[BROKER_CONTACT] = config.workerinput["broker_contact"]
     else:
-        shared = SharedServers(config.option.kafka_version)
+        shared = SharedServers(config.option.kafka_version or NEWEST_KAFKA)
         config.add_cleanup(shared.close)
         config.stash[BROKER_CONTACT] = shared.contact
 
@@ -75,7 +75,7 @@ def kafka_settings(bootstrap_servers):
 @pytest.fixture
 def start_broker(kafka_installed, pytestconfig):
     """Start a broker for this test alone, with the arguments of LocalBroker."""
-    broker = partial(LocalBroker, version=pytestconfig.option.kafka_version)
+    broker = partial(LocalBroker, version=pytestconfig.option.kafka_version or KAFKA_VERSION)
     with ExitStack() as running:
         yield lambda *args, **kwargs: running.enter_context(broker(*args, **kwargs))
 

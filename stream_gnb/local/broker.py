@@ -22,6 +22,7 @@ from stream_gnb.local.jvm import KAFKA_VERSION, kafka_jars, start_java
 HOST = "127.0.0.1"
 
 _CLUSTER_ID = "c3RyZWFtLWduYi1sb2NhbA"
+_UNRECORDED_VERSION = "4.4.0"  # Of a folder from stream-gnb 0.1, which left no note of it.
 _START_SECONDS = 120
 _STOP_SECONDS = 20
 _PROPERTIES = {
@@ -81,6 +82,7 @@ class LocalBroker:
     Without `data_dir` the topics are deleted at the end. `port` is the first node's; the default is a
     free one. `protocols` adds listeners (SSL, SASL_SSL, SASL_PLAINTEXT), and `properties` go over ours.
     `plugins` is a folder of Java classes that they name. Nodes are numbered from 1, as in the metadata.
+    `version` is the Kafka for a new folder.
     """
 
     def __init__(
@@ -112,11 +114,10 @@ class LocalBroker:
         return ",".join(f"{HOST}:{node.ports[protocol]}" for node in self._nodes.values())
 
     def __enter__(self) -> Self:
-        self._class_path = os.pathsep.join(
-            map(str, filter(None, [kafka_jars(self._version) / "*", self._plugins]))
-        )
         with ExitStack() as cleanup:
             folder = self._claim_folder(cleanup)
+            jars = self._jars_for(folder)
+            self._class_path = os.pathsep.join(map(str, filter(None, [jars / "*", self._plugins])))
             listeners = (*self._protocols, "CONTROLLER")
             for number in range(1, self._node_count + 1):
                 self._nodes[number] = _Node(folder / f"node-{number}", {})
@@ -188,6 +189,13 @@ class LocalBroker:
                 f"Another broker is using {folder}. Stop it, or choose another folder."
             ) from None
         return folder
+
+    def _jars_for(self, folder: Path) -> Path:
+        """A folder stays with the Kafka that formatted it, since an older one cannot read its metadata."""
+        note = folder / "kafka-version"
+        if not (folder / "node-1" / "data").exists():
+            note.write_text(self._version)
+        return kafka_jars(note.read_text().strip() if note.exists() else _UNRECORDED_VERSION)
 
     def _choose_ports(self, listeners: tuple[str, ...]) -> None:
         wanted = self._port or 0

@@ -15,7 +15,9 @@ from platformdirs import user_cache_path
 
 from stream_gnb.errors import StreamGNBError
 
-KAFKA_VERSION = "4.4.0"
+# From 4.3.0 to 4.4.0, a transaction that ends while a partition has no leader stays open there for good
+# (KAFKA-20734). On one node, any crash or long pause can bring that about.
+KAFKA_VERSION = "4.2.2"
 OLDEST_JAVA = 17
 
 COPY_JARS = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"

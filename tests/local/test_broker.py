@@ -100,3 +100,18 @@ def test_topics_outlive_ctrl_c_and_the_jvm_does_not_outlive_kill_9(kafka_install
     assert is_running(java)
     second.send_signal(signal.SIGKILL)
     eventually(lambda: not is_running(java), 20)
+
+
+def test_a_folder_from_the_first_release_keeps_its_topics(kafka_installed, tmp_path):
+    with (
+        LocalBroker(tmp_path, version="4.4.0") as broker,
+        KafkaAdminClient(bootstrap_servers=broker.bootstrap_servers) as admin,
+    ):
+        admin.create_topics(["kept"])
+    (tmp_path / "kafka-version").unlink()
+
+    with (
+        LocalBroker(tmp_path) as broker,
+        KafkaAdminClient(bootstrap_servers=broker.bootstrap_servers) as admin,
+    ):
+        assert admin.list_topics() == ["kept"]

@@ -41,6 +41,26 @@ def test_a_broker_is_killed_and_then_stays_down_for_longer_than_every_timeout(ne
         group.assert_exactly_once()
 
 
+def test_transactions_that_time_out_while_the_broker_restarts_do_not_stay_open(new_group, start_broker):
+    broker = start_broker(properties={"transaction.abort.timed.out.transaction.cleanup.interval.ms": 100})
+    group = new_group(broker.bootstrap_servers, partitions=100)
+    producers = [
+        group.new_producer(**{"transactional.id": str(number), "transaction.timeout.ms": 2000})
+        for number in range(8)
+    ]
+    for producer in producers:
+        producer.init_transactions()
+    for producer in producers:
+        producer.begin_transaction()
+        producer.produce(group.settings.input_topic, b"never committed", partition=0)
+    for producer in producers:
+        producer.flush()
+    broker.kill()
+    broker.start()
+    group.send([b"committed"], partition=0)
+    assert [record.value() for record in group.read(group.settings.input_topic)] == [b"committed"]
+
+
 @pytest.mark.parametrize("client", CLIENTS)
 def test_an_unreachable_broker_is_one_clear_error(client):
     with socket.socket() as unused:
