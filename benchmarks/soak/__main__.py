@@ -12,7 +12,7 @@ PARTS = {
     part.__name__.replace("_", "-"): part
     for part in (
         *(workers.kills, workers.takeover),
-        *(brokers.cluster, brokers.away, brokers.freeze, brokers.older_kafka),
+        *(brokers.cluster, brokers.away, brokers.leaderless, brokers.freeze, brokers.older_kafka),
         *(growth.memory, growth.backlog, growth.markers),
         debezium,
     )

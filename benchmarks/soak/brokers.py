@@ -13,9 +13,11 @@ from confluent_kafka.admin import NewTopic
 
 from benchmarks.soak.rig import DEFAULT_TIMEOUTS, EXACTLY_ONCE, Options, new_group
 from stream_gnb.kafka import LocalBroker
+from tests.kafka.faulty_worker import Fault
 from tests.kafka.group import CLIENTS, Group, eventually
 
 OLDER_KAFKA = "3.9.2"
+_KAFKA_THAT_SKIPS_MARKERS = "4.4.0"
 _ROOT = Path(__file__).parents[2]
 _FREEZE_SECONDS = 13
 _AWAY_SECONDS = 75  # Longer than the first release kept its markers.
@@ -93,9 +95,27 @@ def away(_: Options) -> None:
             f'Waiting for the end of "{blocked.settings.state_topic_name}" partition 1'
         )
         assert "Restored" not in blocked.workers[1].log
-        _cure_as_the_manual_says(blocked)
+        blocked.workers[1].stop()
+        _cure_as_the_manual_says(blocked, [blocked.settings.state_topic_name])
+        blocked.start()
         blocked.assert_exactly_once()
     print(f"away: a leader came back after {_AWAY_SECONDS} s, and the cure worked; {EXACTLY_ONCE}")
+
+
+def leaderless(options: Options) -> None:
+    """A transaction times out while its partitions have no leader, on a Kafka that then leaves it open."""
+    quick_sweep = {"transaction.abort.timed.out.transaction.cleanup.interval.ms": 100}
+    for client in options.clients:
+        with (
+            LocalBroker(version=_KAFKA_THAT_SKIPS_MARKERS, properties=quick_sweep) as broker,
+            new_group(broker, client=client) as group,
+        ):
+            assert any(_does_a_crash_block(broker, group) for _ in range(20))
+            topics = [group.settings.state_topic_name, group.settings.output_topic, "__consumer_offsets"]
+            _cure_as_the_manual_says(group, topics)
+            group.start()
+            group.assert_exactly_once()
+    print(f"leaderless: a restore was blocked, and the cure worked; {EXACTLY_ONCE}")
 
 
 def freeze(options: Options) -> None:
@@ -158,6 +178,19 @@ def _seconds_to_catch_up(groups: list[Group]) -> dict[Group, float]:
     return seconds
 
 
+def _does_a_crash_block(broker: LocalBroker, group: Group) -> bool:
+    """It is a race inside the broker, which giving up many partitions makes likelier."""
+    group.create_topic(f"ballast-{len(group.workers)}", 100)
+    with group.feeding():
+        group.start(Fault("offsets", "kill")).wait_for_exit()
+    broker.kill()
+    broker.start()
+    worker = group.start()
+    eventually(lambda: "Restored" in worker.log or "A blocked restore" in worker.log, group.logs)
+    worker.stop()
+    return "Restored" not in worker.log
+
+
 def _create_state_topic_on_node_1(group: Group, marker_retention_ms: int) -> None:
     name = group.settings.state_topic_name
     eager = {"cleanup.policy": "compact", "segment.ms": "1000", "min.cleanable.dirty.ratio": "0"}
@@ -173,15 +206,20 @@ def _elect_node_1(group: Group) -> None:
     eventually(lambda: group.admin.list_topics(name, 30).topics[name].partitions[1].leader == 1, "node 1")
 
 
-def _cure_as_the_manual_says(group: Group) -> None:
+def _cure_as_the_manual_says(group: Group, topics: list[str]) -> None:
     page = (_ROOT / "docs" / "operating.md").read_text()
     find, abort = re.findall(r"(?m)^python (-m kafka\.admin .*)", page)
 
-    def run(command: str) -> str:
+    def run(command: str, topic: str, number: int) -> str:
         command = command.replace("127.0.0.1:9092", group.settings.servers.split(",")[0])
-        command = command.replace("fraud-state", group.settings.state_topic_name)
+        command = command.replace("-t fraud-state -p 1", f"-t {topic} -p {number}")
         return subprocess.check_output([sys.executable, *command.split()], text=True)
 
-    producers = json.loads(run(find)).popitem()[1]["active_producers"]
-    (hanging,) = [producer for producer in producers if producer["current_transaction_start_offset"] >= 0]
-    run(abort.replace("ID", str(hanging["producer_id"])).replace("EPOCH", str(hanging["producer_epoch"])))
+    for topic in topics:
+        for number in range(group.partitions(topic)):
+            for producer in json.loads(run(find, topic, number)).popitem()[1]["active_producers"]:
+                if producer["current_transaction_start_offset"] >= 0:
+                    named = abort
+                    for field in ("producer_id", "producer_epoch", "coordinator_epoch"):
+                        named = named.replace(field.upper(), str(producer[field]))
+                    run(named, topic, number)

@@ -15,6 +15,7 @@ log = logging.getLogger(__name__)
 
 # A broker looks for timed-out transactions every 10 s.
 _SWEEP_SECONDS = 15
+_IF_BLOCKED = '. If this repeats, the broker has left one open: see "A blocked restore" in docs/operating.md'
 
 
 class Stopped(Exception):
@@ -30,8 +31,8 @@ class Waiter:
         # Long enough for a dead worker's open transaction to be aborted.
         self._seconds = settings.transaction_timeout_ms / 1000 + _SWEEP_SECONDS
 
-    def attempts(self, what: str, seconds: float | None = None) -> Iterator[None]:
-        """Yield until the caller breaks off. It never just ends."""
+    def attempts(self, what: str, seconds: float | None = None, advice: str = "") -> Iterator[None]:
+        """Yield until the caller breaks off. It never just ends. `advice` is given at the deadline."""
         start = time.monotonic()
         next_log = 3.0
         while True:
@@ -40,7 +41,7 @@ class Waiter:
             if self.stopping:
                 raise Stopped
             if waited > (seconds or self._seconds):
-                raise ClientError(f"waited {waited:.0f} s for {what}")
+                raise ClientError(f"waited {waited:.0f} s for {what}{advice}")
             if waited > next_log:
                 log.warning("Waiting for %s (%.0f s so far)", what, waited)
                 next_log = waited + 10
@@ -69,7 +70,8 @@ class Waiter:
     ) -> Iterator[Fetched]:
         """Read on until `positions` reach `ends`. The last offset is often a marker, and yields no record."""
         while behind := [partition for partition, end in ends.items() if positions[partition] < end]:
-            for _ in self.attempts(f"the end of {behind[0]}, which an open transaction may hold back"):
+            what = f"the end of {behind[0]}, which an open transaction may hold back"
+            for _ in self.attempts(what, advice=_IF_BLOCKED):
                 moved = False
                 for fetched in consumer.poll(10_000, 0.1):
                     moved |= fetched.partition in behind and fetched.position > positions[fetched.partition]
