@@ -27,6 +27,8 @@ PATIENCE_SECONDS = 1.0
 # A model cannot take back its first time, so under a half-life a partition's first records wait as long for
 # there to be this many.
 COMPANY = 3
+# A stamp up to this far ahead of real time means "now". One that is further says nothing of the time.
+SKEW_SECONDS = 60.0
 
 
 class _Ready(NamedTuple):
@@ -100,7 +102,7 @@ class TopicReader:
                 column += fetched.headers.get(name) or [None] * len(fetched.offsets)
 
     def ready(self, now: float, half_life: float | None, harmless_seconds: float) -> _Ready:
-        stamps = np.minimum(self._stamps, now)  # No record is from the future.
+        stamps = np.where(self._stamps > now + SKEW_SECONDS, np.nan, np.minimum(self._stamps, now))
         clock, learning_times = self.clock.read(stamps, now, half_life) if self.held else (stamps, stamps)
         self._seen_at = np.append(self._seen_at, np.full(self.held - len(self._seen_at), now))
         is_young = len(self.clock.leads) + self.held < WITNESSES
@@ -127,10 +129,11 @@ class TopicReader:
         count = int(np.searchsorted(ready.clock, until, side="right"))
         stamps, clock, learning_times = (times[:count] for times in ready[:3])
         self.clock = self.clock.after(stamps, clock, learning_times, now)
+        own_stamps = np.minimum(self._stamps[:count], now)  # No wait begins in the future.
         self._stamps, self._seen_at = self._stamps[count:], self._seen_at[count:]
         values, offsets, keys = (_pop(column, count) for column in (self._values, self._offsets, self._keys))
         headers = {name: _pop(column, count) for name, column in self._headers.items()}
-        return Records(values, offsets, keys, learning_times, None, headers or None), stamps, clock
+        return Records(values, offsets, keys, learning_times, None, headers or None), own_stamps, clock
 
     def _count_before(self, time: float, clock: Floats) -> int:
         """How many records leave the clock by this time, or have enough others after them."""

@@ -227,6 +227,33 @@ def test_live_one_record_from_ten_minutes_ahead_ends_no_wait():
     assert worker.drain().join.waiting == 2000
 
 
+@pytest.mark.parametrize("topics", [1, 2])
+def test_future_stamps_at_the_end_of_an_old_log_end_no_wait(topics):
+    worker = Worker(topics)
+    worker.send(*[(EVENTS, event(n, n), NOW - 2 * DAY + n) for n in range(2000)])
+    worker.send(*[(EVENTS, event(None), NOW + HOUR)] * 50)
+    worker.drain().send((LABELS, label(7, "fraud"), NOW - 2 * DAY + HOUR))
+    assert worker.drain().learned() == {7: "fraud"}
+
+
+@pytest.mark.parametrize("ahead", [10, HOUR])
+def test_waits_end_on_time_when_every_stamp_is_ahead_of_the_worker(ahead):
+    worker = Worker(wait=60.2)
+    for n in range(100):
+        worker.send((EVENTS, event(n, n), worker.now + ahead))
+        worker.drain().now += 0.5
+    assert worker.learned().keys() == set(range(39))
+
+
+def test_an_event_from_a_fast_clock_waits_in_full_after_a_lull():
+    worker = Worker(wait=60)
+    worker.send(*[(EVENTS, event(None), NOW)] * 50)
+    worker.drain().now += HOUR
+    worker.send((EVENTS, event(1, 1), worker.now + 600), (EVENTS, event(None), worker.now))
+    worker.drain().send((LABELS, label(1, "fraud"), worker.now))
+    assert worker.drain().learned() == {1: "fraud"}
+
+
 def test_a_topic_without_stamps_goes_by_real_time():
     worker = Worker(wait=60)
     for n in range(3):
