@@ -28,7 +28,7 @@ CREATE TABLE payments (
 
 
 def connectors(registry_url: str) -> dict[str, dict[str, str]]:
-    """JSON with schemas, JSON without, and Avro in Confluent's framing."""
+    """JSON with schemas, JSON without, and Avro in Confluent's framing, whole and flattened."""
     avro = {
         "": "io.apicurio.registry.utils.converter.AvroConverter",
         ".apicurio.registry.url": registry_url.replace("ccompat/v6", "registry/v2"),
@@ -39,6 +39,13 @@ def connectors(registry_url: str) -> dict[str, dict[str, str]]:
     }
     bare = {"": "org.apache.kafka.connect.json.JsonConverter", ".schemas.enable": "false"}
 
+    flatten = {
+        "transforms": "flatten",
+        "transforms.flatten.type": "io.debezium.transforms.ExtractNewRecordState",
+        "transforms.flatten.add.fields": "op,table,lsn,source.ts_ms",
+        "transforms.flatten.delete.tombstone.handling.mode": "rewrite",
+    }
+
     def converters(settings: dict[str, str]) -> dict[str, str]:
         return {
             f"{part}.converter{name}": value for part in ("key", "value") for name, value in settings.items()
@@ -48,6 +55,7 @@ def connectors(registry_url: str) -> dict[str, dict[str, str]]:
         "schemas": {},
         "bare": converters(bare) | {"decimal.handling.mode": "double"},
         "avro": converters(avro),
+        "flattened": converters(avro) | flatten,
     }
 
 

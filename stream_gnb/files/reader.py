@@ -17,6 +17,7 @@ from stream_gnb.files.options import ReadOptions
 from stream_gnb.files.recognition import contents_of
 from stream_gnb.files.source import Source, open_source
 from stream_gnb.formats.contents import Contents, UnreadableFile
+from stream_gnb.formats.flattened_changes import mark_flattened_changes
 from stream_gnb.formats.kinds import Kind
 from stream_gnb.formats.names import spelling
 from stream_gnb.formats.table import Table, interleave
@@ -76,7 +77,9 @@ def _reader(
 ) -> Reader:
     if (contents := contents_of(source, mapping, options, saved)) is None:
         return Reader(name, saved or Plan(), [f"{name}: empty"], source.piped, False, iter(()))
-    first_table = _first_with_rows(contents.tables)
+    # JSON Lines are read as a topic is, which has done this already.
+    tables = map(mark_flattened_changes, contents.tables) if contents.fixed_columns else contents.tables
+    first_table = _first_with_rows(tables)
     is_short = source.live and not source.ended and len(first_table) < SAMPLE_ROWS
     if is_short and not contents.fixed_columns:
         options = replace(options, needs_label=False)  # A pipe's first few records may have none.
@@ -90,7 +93,7 @@ def _reader(
         return batch
 
     first, description = read(first_table), _description(name, contents, plan, saved)
-    batches = chain([first], map(read, contents.tables))
+    batches = chain([first], map(read, tables))
     return Reader(name, plan, description, source.piped, Kind.LABEL in first.kinds, batches)
 
 
@@ -134,7 +137,7 @@ def _mark_label_rows(batch: Batch) -> None:
     """A table's row cannot leave fields out, as a late label does. It leaves them empty."""
     rows = batch.rows
     if rows.labels is not None:
-        is_label = rows.labels.codes >= 0
+        is_label = (rows.labels.codes >= 0) & np.isin(batch.kinds, (Kind.EVENT, Kind.INSERT))
         is_label[rows.entries(~np.isnan(rows.values))[0]] = False
         for column in rows.categories.values():
             is_label &= column.codes < 0

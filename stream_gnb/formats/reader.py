@@ -15,6 +15,7 @@ import numpy as np
 from stream_gnb.errors import Fault
 from stream_gnb.formats.decoder import BinaryDecoder, Json
 from stream_gnb.formats.envelopes import Opener
+from stream_gnb.formats.flattened_changes import mark_flattened_changes
 from stream_gnb.formats.framing import SCHEMA_HEADERS, VALUE_HEADER, head_of, with_heads
 from stream_gnb.formats.json_changes import cut_rows
 from stream_gnb.formats.json_records import json_table
@@ -65,7 +66,7 @@ class RecordReader:
                         kind, f"{reason} For Avro or Protobuf, set `schema_registry_url`."
                     )
         table.records, table.keys = records, self._keys(records)
-        return table
+        return mark_flattened_changes(table) if self._opener.opens else table
 
     def documents(self, records: Records) -> list[Any]:
         """Each record to show, envelopes and all: a document, a Fault, or None for a tombstone."""

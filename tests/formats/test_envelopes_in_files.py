@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import polars as pl
 import pytest
 
 from stream_gnb import StreamingGNB
@@ -60,3 +61,44 @@ def test_a_connect_payload_is_learned(run, options):
 def test_a_decimal_with_no_schema_names_the_connectors_setting(run):
     ran, _ = run(as_json_lines([change("c", 1, "BOI=", "ok"), change("c", 2, "AV+Q", "ok")]))
     assert ["decimal.handling.mode" in reason for reason in ran.rejects.values()] == [True, True]
+
+
+def flattened(op, id, amount, label):
+    marks = {
+        "__op": op,
+        "__table": "payments",
+        "__lsn": 24_000 + 7 * amount,
+        "__deleted": str(op == "d").lower(),
+    }
+    return {"id": id, "amount": amount, "label": label} | marks
+
+
+FLATTENED = pl.DataFrame(
+    [
+        flattened("r", 1, 12, "ok"),
+        flattened("c", 2, 900, "ok"),
+        flattened("u", 1, 13, "ok"),
+        flattened("u", 2, 0, "fraud"),
+        flattened("u", 2, 1, "fraud"),
+        flattened("d", 2, 1, "fraud"),
+        flattened("c", 3, 14, "ok"),
+    ]
+)
+
+
+@pytest.mark.parametrize("write", ["write_ndjson", "write_csv", "write_parquet"])
+@pytest.mark.parametrize("absent", [[], ["__op"], ["__deleted"]], ids=str)
+def test_a_flattened_row_is_one_prediction_and_one_label(tmp_path, write, absent):
+    getattr(FLATTENED.drop(absent), write)(tmp_path / "changes")
+    late = ["--label-wait-seconds", 60, "--label-default", "ok"]
+    ran = stream_gnb("run", tmp_path / "changes", "--model", tmp_path / "model.gnb", *late)
+    assert [int(prediction["id"]) for prediction in ran.predictions] == [1, 2, 3]
+    assert "0 rejected" in ran.stderr and "repeats skipped: 3." in ran.stderr
+    model = StreamingGNB.load(tmp_path / "model.gnb")
+    assert (model.class_counts, model.features) == ({"fraud": 1, "ok": 2}, ["amount"])
+    assert (model.mean("fraud", "amount"), model.mean("ok", "amount")) == (900, 13)
+
+
+def test_underscores_alone_do_not_make_a_field_debeziums(run):
+    _, model = run(as_json_lines([{"__typename": "Card", "amount": 12.5, "label": "ok"}]))
+    assert model.features == ["__typename", "amount"]
