@@ -1,6 +1,6 @@
 """Make a source's plan from its first records: by the settings, else by a saved plan, else by a guess."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 import polars as pl
 from msgspec.structs import replace
@@ -17,8 +17,10 @@ from stream_gnb.plan.overrides import Overrides, check_against
 from stream_gnb.plan.plan import Plan
 from stream_gnb.plan.roles import FEATURE_ROLES, PART_ROLES, Role
 from stream_gnb.plan.sample import first_records, text_cells
+from stream_gnb.plan.shapes import fields_in_place_of
 from stream_gnb.plan.survey import guess_fields, without_misread
 from stream_gnb.plan.times import TimeStyle
+from stream_gnb.plan.values import is_given
 
 
 def guess_plan(
@@ -50,6 +52,9 @@ def guess_plan(
     )
     parts = _parts(overrides, sample, plan, needs_label, fixed_columns)
     guesses, cells = guess_fields(sample, replace(plan, roles=parts), fixed_columns)
+    # With no role, these make their records rejects, which would otherwise lose their labels in silence.
+    misplaced = set(map(plan.name_of, _objects_for_values(sample, parts, overrides.stated_parts())))
+    guesses = {name: role for name, role in guesses.items() if name not in misplaced}
     if saved:
         guesses = _resumed(guesses, known, fixed_columns)
     roles, include = overrides.features(guesses, categorical)
@@ -114,6 +119,18 @@ def _parts(
             if other == Role.LABEL_ID:
                 parts[path] = role
     return parts
+
+
+def _objects_for_values(sample: Table, parts: Mapping[str, Role], stated: list[Role]) -> Iterator[str]:
+    """The fields inside the label or a stated part, each of which should be one value."""
+    for path, role in parts.items():
+        if role in (Role.LABEL, *stated) and (inside := fields_in_place_of(sample, path)):
+            if not is_given(sample.column(path)).any():
+                raise PlanError(
+                    f"{quoted(path)} is an object or a list, not a single value. "
+                    f"Pass `{role}` with one of its fields: {listed(inside)}."
+                )
+            yield from inside
 
 
 def _resumed(guesses: Mapping[str, Role], saved: Mapping[str, Role], fixed: bool) -> dict[str, Role]:

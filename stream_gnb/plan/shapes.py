@@ -57,5 +57,12 @@ def misread(table: Table, plan: Plan, labels: Sequence[str]) -> dict[int, Fault]
     return faults
 
 
+def fields_in_place_of(table: Table, path: str) -> list[str]:
+    """Those of the objects or lists at this path. Beside a value at "a", "a.b" is only a name with a dot."""
+    inside = [name for name in table.names if name.startswith(f"{path}.")]
+    return [] if not inside or (_having(table, path) & _having(table, *inside)).any() else inside
+
+
 def _having(table: Table, *paths: str) -> Bools:
-    return table.having([path in paths for path in table.paths])
+    wanted = set(paths)
+    return table.having([path in wanted for path in table.paths])

@@ -119,6 +119,24 @@ def test_an_object_in_place_of_one_value_is_rejected(part, count):
     assert fault.reason.startswith(f'"{part}" is an object or a list')
 
 
+@pytest.mark.parametrize("setting", ["label", "id", "weight"])
+@pytest.mark.parametrize("others", [[], [EVENT | {"part": None}]], ids=["always", "or null"])
+def test_a_part_that_is_an_object_in_the_first_records_is_refused_with_its_fields(setting, others):
+    with pytest.raises(PlanError, match=f'Pass `{setting}` with one of its fields: "part.int"'):
+        planned([EVENT | {"part": {"int": 1}}, *others], **{setting: "part"})
+
+
+def test_an_object_for_a_label_is_rejected_also_among_the_first_records():
+    records = [EVENT, EVENT | {"label": {"string": "ok"}}]
+    good, bad = described(batch(planned(records), records))
+    assert good == ("a", FEATURES, "ok") and bad.reason.startswith('"label" is an object or a list')
+
+
+def test_a_name_that_begins_like_the_label_is_only_left_out():
+    records = [EVENT | {"label.source": "review"}]
+    assert described(batch(planned(records), records)) == [("a", FEATURES, "ok")]
+
+
 @pytest.mark.parametrize(("record", "shape"), [(SPARK, "sparse vector of Spark"), (WRAPPED, "several rows")])
 def test_a_shape_that_would_be_misread_is_refused_by_name(record, shape, count):
     with pytest.raises(PlanError, match=shape):
