@@ -10,19 +10,19 @@ import polars as pl
 from stream_gnb.plan.names import words
 from stream_gnb.plan.number_styles import looks_numeric
 from stream_gnb.plan.roles import Role
-from stream_gnb.plan.times import DATE_OR_TIME
+from stream_gnb.plan.times import DATE_OR_TIME, EPOCH_SECONDS
 
 ENOUGH_VALUES = 20  # Before "nearly unique" or "counts up" means anything.
 
 _INDEX_NAME = re.compile(r"(?i)unnamed: ?0(\W.*)?|__index_level_\d+__")
 _COUNTER_NAME = re.compile(r"(?i)index|idx|level_0|row ?(names?|number)?|no\.?|nr\.?|#|\.\.\.1|(?-i:X)")
-# These three match a name's `words`.
+# These four match a name's `words`.
 _ID_NAME = re.compile(r"(.*_)?(uu|gu)?id")
+_CODE_NAME = re.compile(r"(.*_)?(?<!of_)(code|zip|zipcode|postcode|mcc)")
 _DATE_NAME = re.compile(r"(.*_)?(date|date_?time|time_?stamp|day)|.*_(at|on)|created|updated|modified|when")
 _TIME_NAME = re.compile(r"(.*_)?(time|ts|timestamp|epoch|at)(_?([mun]s|millis|micros|seconds|utc))?")
 # A UUID or a hash, an address, or a sentence. Even one such value shows that its field is no category.
 _ONE_OF_A_KIND = r"(?i)^[0-9a-f-]{16,}$|^\S+@\S+\.\S+$|^https?://|^(\d{1,3}\.){3}\d{1,3}$|^(\S+ ){7}"
-_EPOCH_SECONDS = (1e9, 2.2e9)  # From 2001 to 2039.
 
 
 class _Profile(NamedTuple):
@@ -94,6 +94,8 @@ def _role(name: str, profile: _Profile) -> Role:
         return Role.DATE
     if is_id(name):  # As a number, it would make id 7 nearly the same as id 8.
         return Role.UNIQUE if nearly_unique else Role.CATEGORY
+    if _CODE_NAME.fullmatch(words(name)) and not nearly_unique:
+        return Role.CATEGORY
     if _counts_up(name, profile):
         return Role.INDEX
     # A few words among numbers are bad cells. Many are a scale such as 2, 3, "5more", or else codes.
@@ -124,7 +126,7 @@ def _is_numeric_time(name: str, profile: _Profile) -> bool:
     least, most = profile.least, profile.most
     if least is None or most is None or least <= 20_000:
         return False
-    start, end = _EPOCH_SECONDS
+    start, end = EPOCH_SECONDS
     since_1970 = any(start * unit <= least and most < end * unit for unit in (1, 1e3, 1e6, 1e9))
     runs_on = profile.values >= ENOUGH_VALUES and profile.steps_up > 3 * profile.steps_down
     return least > least_time(name) or (since_1970 and runs_on)

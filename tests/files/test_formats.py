@@ -126,5 +126,4 @@ def test_times_are_read_from_json_and_parquet(run):
     assert run(parquet(frame), "--half-life-seconds", 5e5).probabilities == expected
     assert run(frame.write_ndjson(), "--half-life-seconds", 5e5).probabilities == expected
     in_ms = frame.with_columns(pl.col("day").dt.epoch("ms")).write_ndjson()
-    assert "--time-format" in run(in_ms, "--half-life-seconds", 5e5).stderr
-    assert run(in_ms, "--half-life-seconds", 5e5, "--time-format", "ms").probabilities == expected
+    assert run(in_ms, "--half-life-seconds", 5e5).probabilities == expected

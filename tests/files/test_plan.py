@@ -88,6 +88,9 @@ def test_weights_count(run):
     [
         (timed(int), []),
         (timed(lambda time: time * 1000), ["--time-format", "ms"]),
+        (timed(lambda time: time * 1000), []),
+        (timed(lambda time: time * 10**6), []),
+        (timed(lambda time: time * 10**9), []),
         (timed(lambda time: 25_569 + time / 86_400), ["--time-format", "days"]),
         (dates("%Y-%m-%dT%H:%M:%SZ"), []),
         (dates("%Y-%m-%d %H:%M:%S.000+02:00"), []),
@@ -96,7 +99,7 @@ def test_weights_count(run):
         (dates("%d %b %Y %H:%M"), ["--time", "Paid At"]),
         (dates("%Y%m%d-%H%M"), ["--time", "paid_at", "--time-format", "%Y%m%d-%H%M"]),
     ],
-    ids=range(9),
+    ids=range(12),
 )
 def test_a_half_life_in_seconds_follows_the_time_column(run, text, options):
     ran = run(text, "--half-life-seconds", 100_000, *options)
@@ -109,7 +112,7 @@ def test_a_half_life_in_seconds_follows_the_time_column(run, text, options):
         (dates("01/02/%Y"), "with the day or with the month"),
         (dates("%d/%m/%y"), "unknown format"),
         (dates("%Y%m%d"), "a year, month and day"),
-        (timed(lambda time: time * 1000), "smaller than seconds"),
+        (timed(lambda time: time * 100), "smaller than seconds"),
         (timed(lambda time: 25_569 + time // 86_400), "count of days"),
         (CLEAN, "Pass --time"),
     ],

@@ -255,3 +255,13 @@ def test_a_model_that_learned_from_unopened_change_events_keeps_its_names():
     plan = planned([change], saved=saved)
     assert plan.having(Role.LABEL) == ["payload.after.fraud"]
     assert described(batch(plan, [change])) == [(None, {"payload.after.amount": 9}, False)]
+
+
+@pytest.mark.parametrize("name", ["mcc", "MCC", "billing_zip", "responseCode", "Postal Code"])
+def test_numbers_that_are_codes_are_a_category(name):
+    assert role_of(name, [5411, 5812, 7995, 5999] * 10) == Role.CATEGORY
+
+
+@pytest.mark.parametrize("name", ["lines_of_code", "zip_ratio", "barcode_scans"])
+def test_a_measure_of_something_coded_is_a_number(name):
+    assert role_of(name, [5411, 5812, 7995, 5999] * 10) == Role.NUMBER
