@@ -5,7 +5,6 @@
 A batch may mix any formats and schemas. A record reads the same whichever others come with it.
 """
 
-import re
 from codecs import BOM_UTF8
 from collections.abc import Collection, Sequence
 from typing import Any
@@ -16,6 +15,7 @@ from stream_gnb.errors import Fault
 from stream_gnb.formats.decoder import BinaryDecoder, Json
 from stream_gnb.formats.envelopes import Opener
 from stream_gnb.formats.flattened_changes import mark_flattened_changes
+from stream_gnb.formats.foreign import explained
 from stream_gnb.formats.framing import SCHEMA_HEADERS, VALUE_HEADER, head_of, with_heads
 from stream_gnb.formats.json_changes import cut_rows
 from stream_gnb.formats.json_records import json_table
@@ -28,7 +28,6 @@ from stream_gnb.formats.schemas import Part, Schemas
 from stream_gnb.formats.table import Indices, Table, interleave
 
 _PEEK_EVERY = 256
-_CONTROL_BYTE = re.compile(rb"[\0-\x08]")
 
 
 class RecordReader:
@@ -59,12 +58,8 @@ class RecordReader:
         if table is None or any(head_of(values[index]) for index in table.faults):
             tables = [(np.asarray(part.indices), part) for part in self._schemas.parts(values)]
             table = interleave([(indices, self._table(part, positions[indices])) for indices, part in tables])
-        if not self.headers:  # Without a registry, a schema that is named in a header goes unseen.
-            for index, (kind, reason) in table.faults.items():
-                if kind == "json" and _CONTROL_BYTE.search(values[index] or b""):
-                    table.faults[index] = Fault(
-                        kind, f"{reason} For Avro or Protobuf, set `schema_registry_url`."
-                    )
+        for index, fault in table.faults.items():
+            table.faults[index] = explained(fault, values[index] or b"", has_registry=bool(self.headers))
         table.records, table.keys = records, self._keys(records)
         return mark_flattened_changes(table) if self._opener.opens else table
 

@@ -1,3 +1,4 @@
+import gzip
 import json
 import uuid
 from codecs import BOM_UTF8
@@ -6,6 +7,7 @@ import pytest
 
 from stream_gnb.formats.kinds import Kind
 from stream_gnb.formats.reader import RecordReader
+from stream_gnb.formats.records import Records
 from stream_gnb.formats.table import Declared
 from tests.formats.registries import MANY, avro_bytes, avro_record, records, rows
 
@@ -117,3 +119,19 @@ def test_documents_are_whole_records_to_show(registry):
     values = [registry.add(avro_record(n="int")) + b"\2", json.dumps(change).encode(), None, b"{"]
     *good, fault = registry.reader().documents(records(values))
     assert (good, fault.kind) == ([{"n": 1}, change, None], "json")
+
+
+@pytest.mark.parametrize(
+    ("value", "named"),
+    [
+        (b"\3\0" + bytes(range(16)) + b'{"a": 1}', "AWS Glue"),
+        (b"Obj\1\4\x16avro.schema", "whole Avro file"),
+        (b"\xc3\1" + bytes(9), "single-object"),
+        (gzip.compress(b'{"a": 1}'), "gzip"),
+        (b"\0" + (7).to_bytes(8) + b"\2", "as-confluent"),
+    ],
+    ids=range(5),
+)
+def test_a_framing_that_no_registry_would_mend_is_named(value, named):
+    faults = RecordReader().read(Records([b'{"a": 1}', value], [0, 1])).faults
+    assert list(faults) == [1] and named in faults[1].reason and "schema_registry_url" not in faults[1].reason
