@@ -64,15 +64,26 @@ def test_settings_in_a_message_become_flags_but_a_users_text_stays(message, show
         "press()",
         "try: press()\n    except KeyboardInterrupt: raise ImportError from None",
         "ctypes.CFUNCTYPE(None)(press)(); time.sleep(60)",
+        "try: press()\n    except KeyboardInterrupt: pass\n    time.sleep(60)",
+        "load_machine_code(press); time.sleep(60)",
     ],
-    ids=["plain", "made into another error", "dropped in a callback"],
+    ids=["plain", "made into another error", "dropped in a callback", "swallowed", "within LLVM"],
 )
 def test_ctrl_c_during_start_up_exits_130(start_up):
     code = f"""
-import ctypes, signal, time
+import ctypes, os, signal, time
 from stream_gnb import cli
 signal.signal(signal.SIGINT, signal.default_int_handler)
 press = lambda: signal.raise_signal(signal.SIGINT)
+def load_machine_code(meanwhile):
+    from llvmlite import binding as llvm
+    llvm.initialize_native_target(), llvm.initialize_native_asmprinter()
+    machine = llvm.Target.from_default_triple().create_target_machine()
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
+    finished = []
+    engine.set_object_cache(None, lambda _: finished.append(meanwhile()))
+    engine.finalize_object()
+    if not finished: os.abort()  # As LLVM may, on reading what the callback never wrote.
 def start_up(name):
     {start_up}
 cli.command_named = start_up
