@@ -22,7 +22,7 @@ FEATURES = ("amount", "rate", "age_days")
 TABLE = """
 CREATE TYPE channel AS ENUM ('web', 'shop');
 CREATE TABLE payments (
-    id bigint PRIMARY KEY, amount numeric(10, 2), rate numeric, age_days integer, channel channel,
+    payment_id bigint PRIMARY KEY, amount numeric(10, 2), rate numeric, age_days integer, channel channel,
     created_at timestamp DEFAULT now(), note text, is_fraud boolean NOT NULL DEFAULT false
 );"""
 
@@ -79,7 +79,9 @@ class Payments:
         values = (
             f"({id}, {a}, {r}, {d}, '{c}')" for id, (a, r, d), c in zip(ids, rows, channels, strict=True)
         )
-        self._sql(f"INSERT INTO payments (id, amount, rate, age_days, channel) VALUES {', '.join(values)};")
+        self._sql(
+            f"INSERT INTO payments (payment_id, amount, rate, age_days, channel) VALUES {', '.join(values)};"
+        )
         return ids
 
     def label(self, ids: np.ndarray) -> None:
@@ -93,7 +95,7 @@ class Payments:
         self._change("DELETE FROM payments", ids[::7])
 
     def _change(self, statement: str, ids: np.ndarray) -> None:
-        self._sql(f"{statement} WHERE id = ANY('{{{','.join(map(str, ids))}}}');")
+        self._sql(f"{statement} WHERE payment_id = ANY('{{{','.join(map(str, ids))}}}');")
 
 
 def check(group: Group, payments: Payments, count: int) -> None:

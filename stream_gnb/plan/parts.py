@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from stream_gnb.errors import Fault, quoted
+from stream_gnb.formats.kinds import Kind
 from stream_gnb.formats.table import Column, Table, as_list
 from stream_gnb.model import Bools, Coded, Floats
 from stream_gnb.plan.numbers import NumberReader
@@ -92,25 +93,29 @@ class PartReader:
     def ids(
         self, own: Column | None, of_event: Column | None, table: Table, late: Bools, faults: dict[int, Fault]
     ) -> Sequence[Any] | None:
-        """A `late` record, which is no event, takes the id `of_event`, else its own, else its key."""
+        """A `late` record, which is no event, takes the id `of_event`, else its own, else its key.
+
+        So does an insert that has no id: Debezium's key is the table's primary key, whatever its name.
+        """
         keys = (table.records and table.records.keys) or ()
         if max(map(len, filter(None, keys)), default=0) > MOST_KEY_BYTES:
             fault = Fault("limit", f"The key is over {MOST_KEY_BYTES:,} bytes. Use a shorter one.")
             faults |= {row: fault for row, key in enumerate(keys) if key and len(key) > MOST_KEY_BYTES}
         keys, id_of = (table.keys or keys, id_of_key) if self._plan.guessed else (keys, key_text)
+        may_take_key = late | (table.kinds == Kind.INSERT)
         if self._plan.id_from_key and keys:
             own = list(map(id_of, keys))
-        elif own is None and not (self.reads(Role.ID) or late.any()):
+        elif own is None and not (self.reads(Role.ID) or may_take_key.any()):
             return None
         ids = [None] * len(table) if own is None else self._checked(own, faults)
-        if not late.any() or (of_event is None and None not in as_list(ids)):
+        if not may_take_key.any() or (of_event is None and None not in as_list(ids)):
             return ids if table.records is None else as_list(ids)  # type: ignore[return-value]
         found = list(as_list(ids))
         stated = found
         if of_event is not None:
             of_late = [id if is_late else None for id, is_late in zip(as_list(of_event), late, strict=True)]
             stated = as_list(self._checked(of_late, faults))
-        for row in np.flatnonzero(late).tolist():
+        for row in np.flatnonzero(may_take_key).tolist():
             if stated[row] is not None:
                 found[row] = stated[row]
             elif found[row] is None and keys:

@@ -28,6 +28,9 @@ MOST_EXPIRED_BYTES = 8_000_000
 
 _EVENT, _LABEL, _INSERT, _UPDATE = map(int, (Kind.EVENT, Kind.LABEL, Kind.INSERT, Kind.UPDATE))
 _NO_ID = Fault("id", "The label has no id or key to find its event by. Check `id` and `label_id`.")
+_NO_ROW_ID = Fault(
+    "id", "The row has no id or key for its updates to find it by. Set `id` to its primary key."
+)
 _NO_LABEL = "It has an event's id, but neither a label nor any numbers."
 
 
@@ -48,7 +51,7 @@ class Matcher:
         """`events` are the indices of the batch's events, and `classes` are the model's."""
         join, batch, check, timing = self._join, self._batch, self._check, self._timing
         ids: list[Any] = [None] * len(batch) if batch.ids is None else list(map(id_text, batch.ids))
-        sinces, labels = np.fmax(timing.stamps, timing.clock), self._labels(ids)
+        sinces, labels = np.fmax(timing.stamps, timing.clock), self._labels()
         may_wait = [index for index in events.tolist() if labels[index] is None and ids[index] is not None]
         self._packed = packing.pack(batch.rows, may_wait, ids, sinces, classes)
         kinds = batch.kinds.copy()
@@ -74,13 +77,13 @@ class Matcher:
         self._rows.tidy()
         return self._schedule
 
-    def _labels(self, ids: Sequence[str | None]) -> list[Any]:
+    def _labels(self) -> list[Any]:
         """In a table, the default class is only what a row holds until its label comes."""
         assert self._batch.rows.labels is not None
         labels, kinds, default = self._batch.rows.labels.tolist(), self._batch.kinds, self._join.default
         if default is not None:
             for index in np.flatnonzero((kinds == _INSERT) | (kinds == _UPDATE)).tolist():
-                if ids[index] is not None and label_of(labels[index]) == default:
+                if label_of(labels[index]) == default:
                     labels[index] = None
                     self._schedule.unlabelled.append(index)
         return labels
@@ -88,6 +91,9 @@ class Matcher:
     def _take_event(
         self, index: int, id: str | None, label: Label | None, since: float, is_insert: bool
     ) -> None:
+        if id is None and is_insert and self._join.default is not None:
+            self._batch.faults[index] = _NO_ROW_ID  # Or it would be the default class for good.
+            return
         known = self._rows.by_id.get(id) if id is not None else None
         if known is not None and type(known) is not EarlyLabel:
             self._take_repeat(index, known, label, since, is_insert)
@@ -143,6 +149,8 @@ class Matcher:
         if label is not None and type(event) is WaitingEvent:
             self._rows.remove(event)
             self._learn(event, label, index, since)
+        elif label is not None and id is None:
+            self._batch.faults[index] = _NO_ID
         else:
             self._schedule.counts.skipped += 1
 

@@ -102,3 +102,15 @@ def test_a_flattened_row_is_one_prediction_and_one_label(tmp_path, write, absent
 def test_underscores_alone_do_not_make_a_field_debeziums(run):
     _, model = run(as_json_lines([{"__typename": "Card", "amount": 12.5, "label": "ok"}]))
     assert model.features == ["__typename", "amount"]
+
+
+def test_rows_with_no_id_are_never_learned_as_the_default_class(run):
+    changes = [
+        {"op": op, "before": None, "after": {"payment": number, "amount": 12.5, "label": label}}
+        for number in range(3)
+        for op, label in [("c", "ok"), ("u", "fraud")]
+    ]
+    late = ["--label-wait-seconds", 60, "--label-default", "ok"]
+    ran, _ = run(as_json_lines(changes), *late)
+    assert ran.status != 0 and not ran.predictions and "Set --id to its primary key" in ran.stderr
+    assert run(as_json_lines(changes), *late, "--id", "payment")[1].class_counts == {"fraud": 3}

@@ -21,7 +21,7 @@ from confluent_kafka.serialization import SerializationContext
 
 from stream_gnb.cli.settings import load_settings
 from stream_gnb.formats.registry_settings import RegistrySettings
-from stream_gnb.kafka import export_model
+from stream_gnb.kafka import EventMapping, LateLabels, export_model
 from tests.formats.registries import StandIn, avro_record, compile_proto, debezium_records
 from tests.kafka.faulty_worker import Fault
 from tests.kafka.group import CLIENTS, Group
@@ -237,3 +237,21 @@ def test_the_debezium_example_predicts_and_learns_each_row_once(new_group, conve
     model = export_model(group.settings)
     assert model.class_counts == {True: 1, False: 1}
     assert (model.mean(True, "amount"), model.mean(False, "amount")) == (900, 12.5)
+
+
+def test_a_table_whose_primary_key_has_another_name_is_joined_by_its_keys(new_group):
+    group = new_group()
+    for op, is_fraud, numbers in [("c", False, range(40)), ("u", True, range(0, 40, 4))]:
+        for number in numbers:
+            row = {"payment_id": number, "amount": number % 4, "is_fraud": is_fraud}
+            value, key = (
+                json.dumps({"op": op, "before": None, "after": row}),
+                json.dumps({"payment_id": number}),
+            )
+            group.producer.produce(group.settings.input_topic, value, key)
+    group.send([])
+    group.drain(
+        mapping=EventMapping(label="is_fraud"), late_labels=LateLabels(wait_seconds=600, default=False)
+    )
+    assert sorted(prediction["id"] for prediction in group.predictions()) == list(range(40))
+    assert export_model(group.settings).class_counts == {True: 10}
