@@ -16,11 +16,15 @@ ENOUGH_VALUES = 20  # Before "nearly unique" or "counts up" means anything.
 
 _INDEX_NAME = re.compile(r"(?i)unnamed: ?0(\W.*)?|__index_level_\d+__")
 _COUNTER_NAME = re.compile(r"(?i)index|idx|level_0|row ?(names?|number)?|no\.?|nr\.?|#|\.\.\.1|(?-i:X)")
-# These four match a name's `words`.
+# These five match a name's `words`.
 _ID_NAME = re.compile(r"(.*_)?(uu|gu)?id")
+_SERIAL_NAME = re.compile(r"(.*_)?(no|nr|number|seq|sequence|offset|lsn|phone)")
 _CODE_NAME = re.compile(r"(.*_)?(?<!of_)(code|zip|zipcode|postcode|mcc)")
 _DATE_NAME = re.compile(r"(.*_)?(date|date_?time|time_?stamp|day)|.*_(at|on)|created|updated|modified|when")
-_TIME_NAME = re.compile(r"(.*_)?(time|ts|timestamp|epoch|at)(_?([mun]s|millis|micros|seconds|utc))?")
+_TIME_NAME = re.compile(
+    r"(.*_)?(time|ts|timestamp|epoch|at|created|updated|modified|since|until|login|seen|expiry|expires)"
+    r"(_?([mun]s|millis|micros|seconds|utc))?"
+)
 # A UUID or a hash, an address, or a sentence. Even one such value shows that its field is no category.
 _ONE_OF_A_KIND = r"(?i)^[0-9a-f-]{16,}$|^\S+@\S+\.\S+$|^https?://|^(\d{1,3}\.){3}\d{1,3}$|^(\S+ ){7}"
 
@@ -96,6 +100,8 @@ def _role(name: str, profile: _Profile) -> Role:
         return Role.UNIQUE if nearly_unique else Role.CATEGORY
     if _CODE_NAME.fullmatch(words(name)) and not nearly_unique:
         return Role.CATEGORY
+    if _SERIAL_NAME.fullmatch(words(name)) and enough and nearly_unique and profile.whole:
+        return Role.UNIQUE
     if _counts_up(name, profile):
         return Role.INDEX
     # A few words among numbers are bad cells. Many are a scale such as 2, 3, "5more", or else codes.
@@ -127,6 +133,8 @@ def _is_numeric_time(name: str, profile: _Profile) -> bool:
     if least is None or most is None or least <= 20_000:
         return False
     start, end = EPOCH_SECONDS
-    since_1970 = any(start * unit <= least and most < end * unit for unit in (1, 1e3, 1e6, 1e9))
-    runs_on = profile.values >= ENOUGH_VALUES and profile.steps_up > 3 * profile.steps_down
-    return least > least_time(name) or (since_1970 and runs_on)
+    units = [unit for unit in (1, 1e3, 1e6, 1e9) if start * unit <= least and most < end * unit]
+    runs_on = profile.steps_up > 3 * profile.steps_down
+    # A measurement may be as large as seconds since 1970, but hardly as milliseconds.
+    is_since_1970 = profile.values >= ENOUGH_VALUES and any(runs_on or unit > 1 for unit in units)
+    return least > least_time(name) or is_since_1970

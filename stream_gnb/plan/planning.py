@@ -71,7 +71,7 @@ def guess_plan(
         roles=_with_a_feature(roles),
         columns=tuple(guesses) if fixed_columns else (),
         include=include or plan.include,
-        warnings=tuple(overrides.warnings),
+        warnings=(*overrides.warnings, *_json_in_text(cells, roles)),
     )
     if fixed_columns:
         _check_columns(plan, guesses)
@@ -150,6 +150,13 @@ def _resumed(guesses: Mapping[str, Role], saved: Mapping[str, Role], fixed: bool
         elif may_come and role != Role.UNSEEN:
             roles[name] = role
     return roles
+
+
+def _json_in_text(cells: pl.DataFrame, roles: Mapping[str, Role]) -> Iterator[str]:
+    """An outbox table or an SNS message may have all that matters in such a field."""
+    for name in cells.filter(pl.col("text").str.contains(r'(?s)^\{\s*".*\}$'))["column"].unique().sort():
+        if roles.get(name) == Role.UNIQUE:
+            yield f"{quoted(name)} holds JSON as text, which is not opened. Write it as an object."
 
 
 def _only_date(roles: Mapping[str, Role]) -> str:

@@ -28,6 +28,7 @@ _DECLARED_ROLES = {
     Declared.METADATA: Role.IGNORED,
 }
 _MANY_CATEGORIES = 100
+_YEAR_MONTH_DAY = ((1900, 2100), (1, 12), (1, 31))
 _ITEM = re.compile(r"(?P<list>.+?)(\.[0-9]+)+(?P<field>\..+)?")
 
 
@@ -51,7 +52,7 @@ def guess_fields(sample: Table, outline: Plan, fixed: bool) -> tuple[dict[str, R
         cells = cells.filter(pl.col("column").is_in(list(names.values())))
     roles = guess_roles(cells, dict.fromkeys(names.values())) | dict(_by_type(sample, names, cells))
     lists = {outline.name_of(path) for path, kind in sample.declared.items() if kind == Declared.LIST}
-    roles = _without_text_lists(roles, lists)
+    roles = _without_unused_lists(roles, lists, _dates_among(lists, cells))
     if fixed:
         return roles, cells
 
@@ -98,8 +99,27 @@ def _by_type(sample: Table, names: dict[str, str], cells: pl.DataFrame) -> Itera
             yield name, _DECLARED_ROLES[declared]
 
 
-def _without_text_lists(roles: dict[str, Role], lists: set[str]) -> dict[str, Role]:
-    """A list of anything but numbers is one field, and is not used."""
+def _dates_among(lists: set[str], cells: pl.DataFrame) -> set[str]:
+    """Java's Jackson writes a date, or a date and time, as a list: [2026, 1, 31, 8, 30]."""
+    if not lists:
+        return set()
+    number = pl.col("text").cast(pl.Int64, strict=False).fill_null(-1)
+    spans = cells.group_by("column").agg(least=number.min(), most=number.max()).iter_rows()
+    found = {name: (least, most) for name, least, most in spans}
+
+    def lies_in(name: str, least: int, most: int) -> bool:
+        return name in found and least <= found[name][0] and found[name][1] <= most
+
+    return {
+        name
+        for name in lists
+        if f"{name}.7" not in found
+        and all(lies_in(f"{name}.{place}", *span) for place, span in enumerate(_YEAR_MONTH_DAY))
+    }
+
+
+def _without_unused_lists(roles: dict[str, Role], lists: set[str], dates: set[str]) -> dict[str, Role]:
+    """A date, or a list of anything but numbers, is one field, and is not used."""
     items = {
         name: item for name in roles if lists and (item := _ITEM.fullmatch(name)) and item["list"] in lists
     }
@@ -108,7 +128,9 @@ def _without_text_lists(roles: dict[str, Role], lists: set[str]) -> dict[str, Ro
     found = {}
     for name, role in roles.items():
         owner = items[name]["list"] if name in items else name
-        if owner in unused:
+        if owner in dates:
+            found[owner] = Role.DATE
+        elif owner in unused:
             found[owner] = Role.NESTED
         else:
             found[name] = Role.NUMBER if name in items and role == Role.INDEX else role

@@ -98,6 +98,14 @@ def test_a_field_that_is_null_at_first_costs_no_record_whatever_it_turns_out_to_
         ("ts", range(1_735_689_600, 1_735_689_603), Role.DATE),
         ("t", [1_735_689_600.5 + 37 * n for n in range(30)], Role.DATE),
         ("bytes", [1_500_000_000 + 7919**n % 10**6 for n in range(30)], Role.NUMBER),
+        ("signup", [1_700_000_000_000 + 7919**n % 10**10 for n in range(30)], Role.DATE),
+        ("lastLogin", [1_700_000_000 + 7919**n % 10**6 for n in range(30)], Role.DATE),
+        ("days_since_login", [3, 400, 9], Role.NUMBER),
+        ("created", [[2026, 1, 31, 8, 30], [2026, 2, 1, 0, 0, 59]], Role.DATE),
+        ("sequence", [5_000_000 + 211 * n for n in range(100)], Role.UNIQUE),
+        ("cardNumber", [4 * 10**15 + 7919**n % 10**15 for n in range(30)], Role.UNIQUE),
+        ("attempt_number", [1 + n % 3 for n in range(30)], Role.NUMBER),
+        ("offset", [n / 7 for n in range(30)], Role.NUMBER),
         ("time", [3.5, 9.0, 2.0], Role.NUMBER),
         ("serial", range(1, 101), Role.INDEX),
         ("serial", [n for first in range(4) for n in range(first, 900, 9)], Role.INDEX),
@@ -265,3 +273,14 @@ def test_numbers_that_are_codes_are_a_category(name):
 @pytest.mark.parametrize("name", ["lines_of_code", "zip_ratio", "barcode_scans"])
 def test_a_measure_of_something_coded_is_a_number(name):
     assert role_of(name, [5411, 5812, 7995, 5999] * 10) == Role.NUMBER
+
+
+def test_a_list_that_is_a_date_is_never_learned_and_other_lists_are():
+    records = [{"day": [2026, 1, 31], "size": [2026, 13, 31]}]
+    later = [{"day": [2027, 2, 1, 8], "size": [1, 2, 3]}]
+    assert described(batch(planned(records), later))[0][1] == {"size.0": 1, "size.1": 2, "size.2": 3}
+
+
+def test_json_inside_text_is_pointed_out():
+    plan = planned([{"retries": 0, "payload": f'{{"amount": {n}}}'} for n in range(30)])
+    assert [warning[:28] for warning in plan.warnings] == ['"payload" holds JSON as text']
