@@ -65,8 +65,9 @@ def row_prefix(rows: Rows | NDArray[Any], row: int) -> str:
 
 def _rows_of_array(model: Accumulator, array: NDArray[Any]) -> Rows:
     if array.ndim != 2:
+        problem = f"has the shape {array.shape}" if array.ndim else f"is a {type(array.item()).__name__}"
         raise InvalidObservation(
-            f"X has the shape {array.shape}. Pass a dense 2-D array or a frame, with a row per observation."
+            f"X {problem}. Pass a dense 2-D array or a frame, with a row per observation."
         )
     names: Sequence[Feature] = list(model.features) or range(array.shape[1])
     if len(names) != array.shape[1]:

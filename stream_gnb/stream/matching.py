@@ -46,6 +46,7 @@ class Matcher:
         self._first_deadline = -math.inf  # No wait ends before the clock has passed this.
         self._rows_to_expire, self._bytes_to_expire = len(batch), MOST_EXPIRED_BYTES
         self._packed: dict[int, WaitingEvent] = {}  # By index: the events that have an id and no label.
+        self.has_event_without_id = False  # And with no label, so it can never be learned.
 
     def schedule(self, events: Ints, classes: Sequence[Label]) -> Schedule:
         """`events` are the indices of the batch's events, and `classes` are the model's."""
@@ -101,6 +102,7 @@ class Matcher:
         self._schedule.steps.append(index)
         if id is None or label is not None:
             self._check.labelled_events += label is not None
+            self.has_event_without_id |= label is None
             if known is not None:
                 self._rows.remove(known)
                 self._schedule.counts.skipped += 1

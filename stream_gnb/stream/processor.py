@@ -147,7 +147,13 @@ class Processor:
             return join.schedule(batch, events, self.model.classes)
         assert timing is not None
         self._check_default(join.default)
-        return Matcher(join, batch, timing).schedule(events, self.model.classes)
+        matcher = Matcher(join, batch, timing)
+        schedule = matcher.schedule(events, self.model.classes)
+        if matcher.has_event_without_id:
+            self._warn_once(
+                "An event with no id cannot wait for its label. Check `id`, or set `id_from_key`."
+            )
+        return schedule
 
     def _check_default(self, default: Label | None) -> None:
         if (

@@ -277,3 +277,9 @@ def test_the_cap_in_megabytes_holds_while_rows_wait_are_restored_and_expire(monk
     finally:
         tracemalloc.stop()
     assert defaulted == state.waiting
+
+
+@pytest.mark.parametrize(("more", "warnings"), [({}, 1), ({"label": "a"}, 0)])
+def test_events_that_cannot_wait_for_want_of_an_id_are_pointed_out_once(caplog, more, warnings):
+    run([event(1), *[event(None, **more)] * 5], size=2)
+    assert caplog.text.count("An event with no id cannot wait") == warnings
