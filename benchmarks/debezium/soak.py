@@ -28,7 +28,7 @@ CREATE TABLE payments (
 
 
 def connectors(registry_url: str) -> dict[str, dict[str, str]]:
-    """JSON with schemas, JSON without, and Avro in Confluent's framing, whole and flattened."""
+    """JSON with schemas, JSON without, Avro in Confluent's framing, and flattened rows."""
     avro = {
         "": "io.apicurio.registry.utils.converter.AvroConverter",
         ".apicurio.registry.url": registry_url.replace("ccompat/v6", "registry/v2"),
@@ -43,7 +43,7 @@ def connectors(registry_url: str) -> dict[str, dict[str, str]]:
         "transforms": "flatten",
         "transforms.flatten.type": "io.debezium.transforms.ExtractNewRecordState",
         "transforms.flatten.add.fields": "op,table,lsn,source.ts_ms",
-        "transforms.flatten.delete.tombstone.handling.mode": "rewrite",
+        "transforms.flatten.delete.tombstone.handling.mode": "rewrite-with-tombstone",
     }
 
     def converters(settings: dict[str, str]) -> dict[str, str]:
@@ -55,7 +55,7 @@ def connectors(registry_url: str) -> dict[str, dict[str, str]]:
         "schemas": {},
         "bare": converters(bare) | {"decimal.handling.mode": "double"},
         "avro": converters(avro),
-        "flattened": converters(avro) | flatten,
+        "flattened": flatten,  # Not in Avro: this registry fails when two connectors register at once.
     }
 
 

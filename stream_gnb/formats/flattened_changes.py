@@ -17,14 +17,20 @@ _KINDS_IF_DELETED = {"true": Kind.SKIPPED, "false": Kind.INSERT}
 
 
 def mark_flattened_changes(table: Table) -> Table:
-    if _TELLTALES.isdisjoint(table.names):
+    names = [name for name in table.names if name.startswith(_PREFIX)]
+    spelt = {name.lower(): name for name in names}  # A warehouse writes them in capitals.
+    if _TELLTALES.isdisjoint(spelt):
         return table
-    table.declared |= {name: Declared.METADATA for name in table.names if name.startswith(_PREFIX)}
-    ops, deleted = (as_list(table.column(name)) for name in (_OP, _DELETED))
+    table.declared |= dict.fromkeys(names, Declared.METADATA)
+    ops, deleted = (map(_word, as_list(table.column(spelt.get(name, name)))) for name in (_OP, _DELETED))
     kinds = np.fromiter(map(_kind, ops, deleted), np.int8, len(table))
     table.kinds = np.where(table.kinds == Kind.EVENT, kinds, table.kinds)
     return table
 
 
-def _kind(op: object, deleted: object) -> Kind:
-    return KINDS.get(str(op)) or _KINDS_IF_DELETED.get(str(deleted).lower(), Kind.EVENT)
+def _word(value: object) -> str:
+    return str(value).strip().lower()
+
+
+def _kind(op: str, deleted: str) -> Kind:
+    return KINDS.get(op) or _KINDS_IF_DELETED.get(deleted, Kind.EVENT)

@@ -99,6 +99,12 @@ def test_a_flattened_row_is_one_prediction_and_one_label(tmp_path, write, absent
     assert (model.mean("fraud", "amount"), model.mean("ok", "amount")) == (900, 13)
 
 
+def test_flattened_rows_may_be_in_capitals_and_have_spaces(tmp_path):
+    (tmp_path / "changes.csv").write_text(FLATTENED.write_csv().upper().replace(",", ", "))
+    ran = stream_gnb("run", tmp_path / "changes.csv")
+    assert len(ran.predictions) == 3 and 'numbers: "AMOUNT"\n' in ran.stderr
+
+
 def test_underscores_alone_do_not_make_a_field_debeziums(run):
     _, model = run(as_json_lines([{"__typename": "Card", "amount": 12.5, "label": "ok"}]))
     assert model.features == ["__typename", "amount"]
