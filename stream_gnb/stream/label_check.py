@@ -101,6 +101,10 @@ class LabelCheck(msgspec.Struct, omit_defaults=True):
             )
 
     @property
+    def do_most_events_bring_labels(self) -> bool:
+        return not self.has_passed and self.labelled_events > max(self.events, ENOUGH_TO_JUDGE)
+
+    @property
     def _nearly_none_match(self) -> bool:
         matched = self.in_time + self.overdue
         chances = min(self.events, matched + self.missed)

@@ -31,6 +31,11 @@ _NO_ID = Fault("id", "The label has no id or key to find its event by. Check `id
 _NO_ROW_ID = Fault(
     "id", "The row has no id or key for its updates to find it by. Set `id` to its primary key."
 )
+_MISSED = "It is repeated or too late, or is not keyed like its event."
+_PLACEHOLDER = (
+    "Most events bring a label, so they are learned at once and do not wait. "
+    "If that is only a placeholder, such as false, have their producer leave it out."
+)
 _NO_LABEL = "It has an event's id, but neither a label nor any numbers."
 
 
@@ -201,10 +206,8 @@ class Matcher:
         if type(row) is EarlyLabel:
             self._schedule.counts.orphans += 1
             until = "within the label wait" if is_due else "before the cap on waiting rows was reached"
-            reason = (
-                f"No event with the id {quoted(row.id)} came for this label {until}. "
-                "It is repeated or too late, or is not keyed like its event."
-            )
+            cause = _PLACEHOLDER if self._check.do_most_events_bring_labels else _MISSED
+            reason = f"No event with the id {quoted(row.id)} came for this label {until}. {cause}"
             self._schedule.reject(row, Fault("orphan", reason))
         elif is_due and self._join.default is None:
             self._schedule.counts.expired += 1

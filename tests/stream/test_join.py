@@ -283,3 +283,10 @@ def test_the_cap_in_megabytes_holds_while_rows_wait_are_restored_and_expire(monk
 def test_events_that_cannot_wait_for_want_of_an_id_are_pointed_out_once(caplog, more, warnings):
     run([event(1), *[event(None, **more)] * 5], size=2)
     assert caplog.text.count("An event with no id cannot wait") == warnings
+
+
+def test_an_orphan_names_the_placeholder_that_kept_its_event_from_waiting():
+    documents = [*(event(n, label=False) for n in range(40)), label(7, True), event(40, label=False)]
+    join = LabelJoin(LateLabels(wait_seconds=10, default=False))
+    [orphan] = feed(Processor(StreamingGNB()), documents, 100, [0] * 41 + [20], join).rejects
+    assert "only a placeholder" in orphan.reason
