@@ -27,7 +27,8 @@ PATIENCE_SECONDS = 1.0
 # A model cannot take back its first time, so under a half-life a partition's first records wait as long for
 # there to be this many.
 COMPANY = 3
-# A stamp up to this far ahead of real time means "now". One that is further says nothing of the time.
+# A stamp up to this far ahead of real time means "now". One that is further says nothing of the time,
+# unless `LOOKAHEAD_RECORDS` in a row are: then the producers' clocks and ours simply disagree.
 SKEW_SECONDS = 60.0
 
 
@@ -57,6 +58,7 @@ class TopicReader:
         self._stamps: Floats = np.empty(0)
         self._seen_at: Floats = np.empty(0)  # In real time.
         self._first_end = self._end_before_fetch = end
+        self._future_run = 0  # How many of the latest records that were taken had stamps from the future.
 
     @property
     def cursor(self) -> Cursor:
@@ -102,7 +104,9 @@ class TopicReader:
                 column += fetched.headers.get(name) or [None] * len(fetched.offsets)
 
     def ready(self, now: float, half_life: float | None, harmless_seconds: float) -> _Ready:
-        stamps = np.where(self._stamps > now + SKEW_SECONDS, np.nan, np.minimum(self._stamps, now))
+        stamps = np.minimum(self._stamps, now)
+        if self._future_run < LOOKAHEAD_RECORDS:
+            stamps[self._stamps > now + SKEW_SECONDS] = np.nan
         clock, learning_times = self.clock.read(stamps, now, half_life) if self.held else (stamps, stamps)
         self._seen_at = np.append(self._seen_at, np.full(self.held - len(self._seen_at), now))
         is_young = len(self.clock.leads) + self.held < WITNESSES
@@ -129,6 +133,8 @@ class TopicReader:
         count = int(np.searchsorted(ready.clock, until, side="right"))
         stamps, clock, learning_times = (times[:count] for times in ready[:3])
         self.clock = self.clock.after(stamps, clock, learning_times, now)
+        is_future = self._stamps[:count] > now + SKEW_SECONDS
+        self._future_run = self._future_run + count if is_future.all() else int(is_future[::-1].argmin())
         own_stamps = np.minimum(self._stamps[:count], now)  # No wait begins in the future.
         self._stamps, self._seen_at = self._stamps[count:], self._seen_at[count:]
         values, offsets, keys = (_pop(column, count) for column in (self._values, self._offsets, self._keys))

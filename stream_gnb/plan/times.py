@@ -25,10 +25,7 @@ _DAY_FORMATS = (
 )  # fmt: skip
 _CLOCK_FORMATS = (" %H:%M:%S%.f", " %H:%M:%S%.f%#z", " %H:%M", " %I:%M:%S %p", " %I:%M %p", "")
 UNITS = {"days": 86_400.0, "seconds": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
-EPOCH_SECONDS = (
-    1e9,
-    2.2e9,
-)  # From 2001 to 2039. In a smaller unit, no other way to write a time is that size.
+EPOCH_SECONDS = (1e9, 2.2e9)  # From 2001 to 2039.
 _NOT_SECONDS = (
     (25_000, 75_000, "a spreadsheet's count of days"),
     (19_000_101, 21_001_231, "a year, month and day"),

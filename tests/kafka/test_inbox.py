@@ -245,6 +245,15 @@ def test_waits_end_on_time_when_every_stamp_is_ahead_of_the_worker(ahead):
     assert worker.learned().keys() == set(range(39))
 
 
+def test_a_producer_whose_clock_is_always_ahead_brings_an_old_log_up_to_date():
+    worker = Worker(wait=60)
+    worker.send(*[(EVENTS, event(None), NOW - 9 * DAY)] * 50)
+    worker.drain().send((EVENTS, event(1, 1), NOW + HOUR), *[(EVENTS, event(None), NOW + HOUR)] * 1100)
+    worker.drain().now += 61
+    worker.send(*[(EVENTS, event(None), worker.now + HOUR)] * 40)
+    assert worker.drain().learned() == {1: "ok"}
+
+
 def test_an_event_from_a_fast_clock_waits_in_full_after_a_lull():
     worker = Worker(wait=60)
     worker.send(*[(EVENTS, event(None), NOW)] * 50)
