@@ -19,6 +19,8 @@ from stream_gnb.local.jvm import fetch, start_java
 _VERSION = "2.3.1.Final"
 _UNPACK = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:unpack"
 _START_SECONDS = 120
+# Its database in memory deadlocks when two clients register schemas at once, so they take turns.
+_ONE_THREAD = "-Dquarkus.thread-pool.max-threads=1"
 
 
 class RegistryFailed(StreamGNBError):
@@ -58,7 +60,7 @@ class LocalRegistry:
         with ExitStack() as cleanup:
             folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="stream-gnb-registry-"))
             self._log_file = Path(folder, "registry.log")
-            options = (f"-Dquarkus.http.host={HOST}", f"-Dquarkus.http.port={port}")
+            options = (f"-Dquarkus.http.host={HOST}", f"-Dquarkus.http.port={port}", _ONE_THREAD)
             process = start_java(*options, "-jar", str(jar), log_file=self._log_file)
             self._process: subprocess.Popen[bytes] = cleanup.enter_context(process)
             cleanup.callback(process.kill)
