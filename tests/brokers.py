@@ -13,8 +13,12 @@ from stream_gnb.local.jvm import MissingTool, kafka_jars
 from stream_gnb.local.registry import LocalRegistry
 
 NEWEST_KAFKA = "4.4.0"
-# The shared broker is never killed. A busy machine must not make it look dead, and its partitions leaderless.
-_NEVER_FENCED = {"broker.session.timeout.ms": 600_000}
+_SHARED_PROPERTIES = {
+    # It is never killed. A busy machine must not make it look dead, and its partitions leaderless.
+    "broker.session.timeout.ms": 600_000,
+    # Tests send records that are stamped over a week ago, which a sweep would delete under them.
+    "log.retention.ms": -1,
+}
 
 
 def require_kafka() -> None:
@@ -53,7 +57,7 @@ class SharedServers:
     def _start(self, name: str) -> str:
         if name == "registry":
             return self._running.enter_context(LocalRegistry()).url
-        broker = LocalBroker(version=self._kafka_version, properties=_NEVER_FENCED)
+        broker = LocalBroker(version=self._kafka_version, properties=_SHARED_PROPERTIES)
         return self._running.enter_context(broker).bootstrap_servers
 
 
